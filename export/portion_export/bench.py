@@ -1,0 +1,40 @@
+"""Timing that is fair between models."""
+
+import time
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from pydantic import BaseModel
+
+from portion_toolkit.estimator import Estimator
+from portion_toolkit.photo import Pixels
+
+
+class Timing(BaseModel):
+    median_ms: float
+    lower_quartile_ms: float
+    p95_ms: float
+
+
+def time_together(runs: Sequence[tuple[Estimator, Pixels]], rounds: int = 12, calls: int = 10) -> list[Timing]:
+    """The models take turns, so that whatever else the machine is doing slows them alike."""
+    times: list[list[float]] = [[] for _ in runs]
+    for _ in range(rounds):
+        for (estimator, pixels), taken in zip(runs, times, strict=True):
+            estimator(pixels)  # refills the caches that the model before it emptied
+            for _ in range(calls):
+                start = time.perf_counter()
+                estimator(pixels)
+                taken.append(1000 * (time.perf_counter() - start))
+    quantiles = np.percentile(times, [50, 25, 95], axis=1).T
+    return [Timing(median_ms=median, lower_quartile_ms=low, p95_ms=high) for median, low, high in quantiles]
+
+
+@cache
+def cpu_name() -> str:
+    import cpuinfo
+
+    info = cpuinfo.get_cpu_info()
+    vnni = any("vnni" in flag for flag in info.get("flags", []))
+    return f"{info.get('brand_raw', 'unknown')} ({info['arch'].lower()}{', VNNI' if vnni else ''})"

@@ -1,0 +1,73 @@
+"""portion-eval"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from portion_toolkit.cli.shell import MODEL_HELP, Json, example, new_app, running, show, show_table, suggest
+
+if TYPE_CHECKING:
+    from portion_toolkit.metrics import Figure, Scores
+
+app = new_app()
+_TITLES = {
+    "mae": "MAE",
+    "pmae": "PMAE %",
+    "mape": "MAPE %",
+    "r2": "R²",
+    "bias": "bias",
+    "agreement_low": "agreement, lower limit",
+    "agreement_high": "agreement, upper limit",
+}
+
+
+@app.command(epilog=example("portion-eval exports/onnx/model.onnx --data meals/labels.csv"))
+def main(
+    data: Annotated[Path, typer.Option(help="A dataset folder or a CSV.")],
+    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
+    split: Annotated[
+        Literal["train", "val", "test", "all"],
+        typer.Option(help="Plates that the model trained on are always left out."),
+    ] = "test",
+    per_photo: Annotated[
+        Path | None, typer.Option(help="Also write each photo's labels and estimates to this CSV.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a model's error on labelled photos, beside guessing the mean of its training labels."""
+    with running():
+        from portion_export.evaluating import evaluate
+        from portion_export.runners import find_exported
+
+        scores = evaluate(model, data=data, split=split, per_photo=per_photo)
+        if as_json:
+            print(scores.model_dump_json())
+            return
+        _show(scores)
+        if model and find_exported(model):
+            suggest("portion-predict", "PHOTO", "--model", model)
+        else:
+            suggest("portion-export", model, "--target", "all", "--data", data)
+
+
+def _show(scores: "Scores") -> None:
+    show(f"{scores.photos} photos in {scores.groups} groups. In brackets: the 95% interval, from resampling groups.")
+    for name, error in scores.quantities.items():
+        show("")
+        rows = [
+            [title, _figure(error.model[key]), _figure(error.guessing_the_mean[key])] for key, title in _TITLES.items()
+        ]
+        for band in error.by_size:
+            rows.append([f"labels {band.low:.0f} to {band.high:.0f}", f"MAE {band.mae:.1f}, bias {band.bias:+.1f}", ""])
+        show_table([f"{name}, {error.photos} photos", "model", "guessing the mean"], rows)
+    if scores.class_accuracy:
+        show(f"\nClass accuracy %: {_figure(scores.class_accuracy)}")
+
+
+def _figure(figure: "Figure") -> str:
+    if figure.value is None:
+        return "undefined"
+    digits = 2 if abs(figure.value) < 10 else 1
+    interval = "" if figure.low is None else f" [{figure.low:.{digits}f}, {figure.high:.{digits}f}]"
+    return f"{figure.value:.{digits}f}{interval}"

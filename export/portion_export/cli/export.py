@@ -1,0 +1,73 @@
+"""portion-export"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from portion_export.targets import TARGETS
+from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table, suggest
+
+if TYPE_CHECKING:
+    from portion_export.report import Report
+
+app = new_app()
+_FAILURES_SHOWN = 4
+
+
+@app.command(epilog=example("portion-export runs/mine --target coreml --data meals/labels.csv"))
+def main(
+    target: Annotated[Literal["coreml", "executorch", "onnx", "all"], typer.Option(help="Where the model will run.")],
+    model: Annotated[Path | None, typer.Argument(help="A run folder. Left out: the starter model.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Photos to check on. Left out: the run's held-out photos, else rendered ones.")
+    ] = None,
+    precision: Annotated[
+        Literal["auto", "int8", "w8", "fp16", "fp32"], typer.Option(help="auto ships the best one that passes.")
+    ] = "auto",
+    out: Annotated[Path, typer.Option(help="Each target gets a folder in this one.")] = Path("exports"),
+    thumbnails: Annotated[
+        bool, typer.Option("--thumbnails", help="Put the worst photos and their file names in the HTML report.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Quantize and convert a model, check the saved file against the float model, and ship it only if it passes."""
+    with running():
+        from portion_export.exporting import export, report_folder
+
+        reports = export(model, target=target, data=data, precision=precision, out=out, thumbnails=thumbnails)
+        for report in reports:
+            if as_json:
+                print(report.model_dump_json())
+            else:
+                _show(report, report_folder(out, report.target, report.passed))
+        checked_on = ["--data", data] if data else []
+        if failed := next((report for report in reports if not report.passed), None):
+            if precision != "auto":
+                suggest("portion-export", model, "--target", failed.target, *checked_on, "--out", out)
+            raise typer.Exit(1)
+        shipped = out / reports[0].target / TARGETS[reports[0].target].file
+        suggest("portion-predict", "PHOTO", "--model", shipped)
+
+
+def _show(report: "Report", folder: Path) -> None:
+    verdict = "passed" if report.passed else "FAILED"
+    show(f"\n{TARGETS[report.target].title} {report.precision} {verdict} on {report.photos_in_words}")
+    for precision, reasons in report.rejected.items():
+        show(f"  {precision} failed first: {reasons[0]}")
+    for failure in report.failures[:_FAILURES_SHOWN]:
+        show(f"  {failure}")
+    if len(report.failures) > _FAILURES_SHOWN:
+        show(f"  and {len(report.failures) - _FAILURES_SHOWN} more checks")
+    if report.drift:
+        rows = [[name, *(f"{value:.2f}%" for _, value in drift)] for name, drift in report.drift.items()]
+        show_table(["drift", "mean", "signed", "95th percentile", "worst"], rows)
+    if report.runtime:
+        show(f"  run by   {report.runtime}")
+    if latency := report.latency:
+        show(f"  latency  {latency.exported.median_ms:.2f} ms (float {latency.fp32.median_ms:.2f} ms) on {report.cpu}")
+    if report.file and report.size_bytes:
+        show(f"  model    {folder / report.file} ({report.size_bytes / 1e6:.2f} MB)")
+    else:
+        show("  model    nothing was shipped")
+    show(f"  report   {folder / 'report.html'}")

@@ -1,0 +1,98 @@
+"""`export`: ship what passes the gate, and nothing else."""
+
+import hashlib
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from portion_export.gate import Gate
+from portion_export.gate_photos import gate_photos
+from portion_export.report import HTML, JSON, Report, write_report
+from portion_export.runners import find_exported
+from portion_export.targets import TARGETS, Precision, TargetName
+from portion_toolkit.checkpoint import load_checkpoint
+from portion_toolkit.console import note
+from portion_toolkit.errors import InputError
+from portion_toolkit.files import exclusive, visible, whole_folder
+from portion_toolkit.run_folder import locate
+
+
+def export(
+    model: str | Path | None = None,
+    *,
+    target: TargetName | Literal["all"],
+    data: str | Path | None = None,
+    precision: Precision | Literal["auto"] = "auto",
+    out: str | Path = "exports",
+    thumbnails: bool = False,
+) -> list[Report]:
+    """Quantize, convert and check a run folder (None: the starter). Returns one report per target.
+
+    A target that passes replaces `out/<target>/`. One that fails leaves it alone and reports in `out/<target>.failed/`.
+    """
+    run, out = locate(model), Path(out)
+    if find_exported(run):
+        raise InputError(f"{run} is already exported. Export from its run folder.")
+    if target != "all" and target not in TARGETS:
+        raise InputError(f"There is no target {target}. Choose from {', '.join(TARGETS)} or all.")
+    plan = {name: _precisions(name, precision) for name in (TARGETS if target == "all" else [target])}
+    for name in plan:
+        _check_ours(report_folder(out, name, passed=True), {JSON, HTML, TARGETS[name].file})
+        _check_ours(report_folder(out, name, passed=False), {JSON, HTML})
+    checkpoint = load_checkpoint(run)
+    gate = Gate(checkpoint, *gate_photos(run, checkpoint.card, None if data is None else Path(data)))
+    with exclusive(out):
+        return [_export_target(gate, name, precisions, out, thumbnails) for name, precisions in plan.items()]
+
+
+def report_folder(out: Path, target: TargetName, passed: bool) -> Path:
+    return out / (target if passed else f"{target}.failed")
+
+
+class _RejectedError(Exception):
+    """Leaves a `whole_folder` block, which discards the file."""
+
+
+def _export_target(gate: Gate, target: TargetName, precisions: list[Precision], out: Path, thumbnails: bool) -> Report:
+    card, shown = gate.checkpoint.card, gate.samples if thumbnails else []
+    failed = report_folder(out, target, passed=False)
+    rejected: dict[Precision, list[str]] = {}
+    for precision in precisions:
+        note(f"{TARGETS[target].title}: converting to {precision} and checking on {len(gate.samples)} pictures")
+        with suppress(_RejectedError), whole_folder(report_folder(out, target, passed=True)) as folder:
+            report, answers = gate.attempt(target, precision, folder)
+            report.rejected = dict(rejected)
+            file = folder / TARGETS[target].file
+            parts = sorted(part for part in (file, *file.rglob("*")) if part.is_file())
+            report.size_bytes = sum(part.stat().st_size for part in parts) or None
+            if not report.passed:
+                raise _RejectedError
+            report.file = file.name
+            report.sha256 = hashlib.sha256(b"".join(part.read_bytes() for part in parts)).hexdigest()
+            write_report(folder, report, card, gate.reference, answers, shown)
+        if report.passed:
+            shutil.rmtree(failed, ignore_errors=True)
+            return report
+        rejected[precision] = report.failures
+    with whole_folder(failed) as folder:
+        write_report(folder, report, card, gate.reference, answers, shown)
+    return report
+
+
+def _precisions(name: TargetName, precision: Precision | Literal["auto"]) -> list[Precision]:
+    target = TARGETS[name]
+    if precision == "auto":
+        return list(target.auto)
+    if precision not in (offered := target.auto + target.on_request):
+        raise InputError(f"{target.title} has no {precision} form. Choose from auto, {', '.join(offered)}.")
+    return [precision]
+
+
+def _check_ours(folder: Path, ours: set[str]) -> None:
+    """The folder is about to be replaced, so it must hold nothing but an earlier export."""
+    found = visible(folder)
+    if foreign := found - ours if JSON in found else found:
+        raise InputError(
+            f"{folder} holds {min(foreign)}, which an export would replace. Move it, or pick another --out."
+        )

@@ -1,0 +1,93 @@
+"""The gate: an exported file's answers against the float model's, photo by photo."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from portion_export.bench import Timing
+from portion_toolkit.card import CLASS_SCORES, Card
+from portion_toolkit.data import Sample, label_column
+from portion_toolkit.estimator import Outputs
+from portion_toolkit.metrics import Values, pmae
+
+
+class Drift(BaseModel):
+    """In percent. `mean` and `signed` are of the float model's mean; the others are of each photo's own value."""
+
+    mean: float
+    signed: float
+    p95: float
+    worst: float
+
+
+DRIFT_LIMITS = Drift(mean=3, signed=1.5, p95=10, worst=25)
+PMAE_LIMIT = 1.0  # points worse than float
+CLASS_LIMIT = 3.0  # percent of photos
+NEAR_TIE = 0.8  # a class that the float model scores at least this share of its best
+DRIFT_NAMES = {"mean": "mean drift", "signed": "signed drift", "p95": "95th-percentile drift", "worst": "worst drift"}
+
+
+class Check(BaseModel):
+    name: str
+    passed: bool
+    detail: str
+    output: str | None = None
+    value: float | None = None
+    limit: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.output or ''} {self.name}: {self.detail}".strip()
+
+
+def photo_drift(reference: Values, exported: Values) -> Values:
+    """Each photo's drift in percent of its float value, or of half the mean: a gram matters little on a bare plate."""
+    return 100 * np.abs(exported - reference) / np.maximum(reference, _mean(reference) / 2)
+
+
+def drift(reference: Values, exported: Values) -> Drift:
+    error, each = 100 * (exported - reference) / _mean(reference), photo_drift(reference, exported)
+    return Drift(mean=np.abs(error).mean(), signed=error.mean(), p95=np.percentile(each, 95), worst=each.max())
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def compare(
+    card: Card, samples: Sequence[Sample], reference: Outputs, exported: Outputs
+) -> tuple[dict[str, Drift], list[Check]]:
+    broken = sum(int((~np.isfinite(values)).sum()) for values in exported.values())
+    checks = [_at_most("values that are not finite", None, broken, 0, "")]
+    drifts = {}
+    for name in card.quantities:
+        drifts[name] = drift(reference[name], exported[name])
+        for key, limit in DRIFT_LIMITS:
+            checks.append(_at_most(DRIFT_NAMES[key], name, abs(getattr(drifts[name], key)), limit, "%"))
+        label = label_column(samples, name)
+        if label[known := ~np.isnan(label)].any():
+            cost = pmae(exported[name][known], label[known]) - pmae(reference[name][known], label[known])
+            checks.append(_at_most("PMAE above float", name, cost, PMAE_LIMIT, " points"))
+    if card.classes:
+        scores = reference[CLASS_SCORES]
+        chosen = scores[np.arange(len(scores)), exported[CLASS_SCORES].argmax(1)]
+        changed = 100 * float((chosen < NEAR_TIE * scores.max(1)).mean())
+        checks.append(_at_most("photos in another class", CLASS_SCORES, changed, CLASS_LIMIT, "%"))
+    return drifts, checks
+
+
+def compare_latency(exported: Timing, reference: Timing) -> Check:
+    """Slower means that three calls in four take longer than the float file's median. Equal speeds pass."""
+    return Check(
+        name="latency",
+        passed=exported.lower_quartile_ms <= reference.median_ms,
+        detail=f"{exported.median_ms:.2f} ms (float {reference.median_ms:.2f} ms)",
+        value=exported.lower_quartile_ms,
+        limit=reference.median_ms,
+    )
+
+
+def _at_most(name: str, output: str | None, value: float, limit: float, unit: str) -> Check:
+    detail = f"{round(value, 2):g}{unit} (limit {limit:g}{unit})"
+    return Check(name=name, output=output, passed=value <= limit, detail=detail, value=value, limit=limit)  # NaN fails
+
+
+def _mean(reference: Values) -> float:
+    return max(float(reference.mean()), 1e-6)

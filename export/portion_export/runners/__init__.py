@@ -1,0 +1,60 @@
+"""Load a saved file and run it. Each target's module here has `load(path) -> Runner`."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from portion_export.quiet import quietly
+from portion_export.targets import TARGETS, TargetName
+from portion_toolkit.errors import InputError
+from portion_toolkit.estimator import Estimator
+from portion_toolkit.run_folder import locate
+
+
+class Operators(BaseModel):
+    """What the saved file is made of."""
+
+    accelerator: str
+    off_accelerator: dict[str, int]  # how many of each operator run elsewhere
+    faults: list[str]  # reasons not to ship the file, whatever it answers here
+
+
+class Runner(Estimator, Protocol):
+    """Runs on one thread, except in Apple's runtime."""
+
+    real_runtime: bool  # False where our evaluator stands in, whose time means nothing
+
+    def operators(self) -> Operators: ...
+
+
+def open_file(target: TargetName, path: Path) -> Runner:
+    with quietly():
+        module = import_module(f"{__name__}.{target}")
+        try:
+            runner: Runner = module.load(path)
+        except InputError:
+            raise
+        except Exception as error:  # each runtime has exception types of its own, with no common base
+            raise InputError(f"{path} is damaged, or is no {TARGETS[target].title} model: {error}") from error
+    return runner
+
+
+def open_model(model: str | Path | None = None) -> Estimator:
+    """Open a run folder, an exported file or the folder that holds one. None is the starter."""
+    path = locate(model)
+    if exported := find_exported(path):
+        return open_file(*exported)
+    from portion_toolkit.checkpoint import load_checkpoint
+
+    return load_checkpoint(path)
+
+
+def find_exported(path: Path) -> tuple[TargetName, Path] | None:
+    for name, target in TARGETS.items():
+        if path.suffix.lower() == Path(target.file).suffix:
+            return name, path
+        if (path / target.file).exists():
+            return name, path / target.file
+    return None

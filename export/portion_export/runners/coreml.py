@@ -1,0 +1,95 @@
+"""A saved Core ML package: in Apple's runtime on macOS, and in our evaluator elsewhere."""
+
+import platform
+from collections import Counter
+from pathlib import Path
+
+import coremltools as ct
+import numpy as np
+import torch
+from coremltools.converters.mil import Function, Operation
+from coremltools.converters.mil.frontend.milproto.load import load as load_program
+from coremltools.converters.mil.mil import types
+from PIL import Image
+
+from portion_export.runners import Operators
+from portion_export.runners.mil import Evaluator
+from portion_toolkit.card import CARD_KEY, parse_card
+from portion_toolkit.errors import InputError
+from portion_toolkit.estimator import Outputs
+from portion_toolkit.photo import Pixels
+
+_COLOURS = ct.proto.FeatureTypes_pb2.ImageFeatureType
+_CHANNEL_ORDER = {_COLOURS.RGB: [0, 1, 2], _COLOURS.BGR: [2, 1, 0]}
+
+
+class _Package:
+    def __init__(self, path: Path) -> None:
+        contents = path / "Data" / "com.apple.CoreML"
+        self.spec = ct.proto.Model_pb2.Model.FromString((contents / "model.mlmodel").read_bytes())
+        self.card = parse_card(self.spec.description.metadata.userDefined.get(CARD_KEY), path)
+        self.main = load_program(self.spec, self.spec.specificationVersion, str(contents / "weights")).functions["main"]
+
+    def operators(self) -> Operators:
+        """Core ML places operations when it loads a model. Those in float32 can never go to the Neural Engine."""
+        in_float32 = Counter(
+            op.op_type
+            for op in self.main.operations
+            if not op.op_type.startswith("const") and op.outputs[0].dtype == types.fp32
+        )
+        return Operators(
+            accelerator="the Neural Engine", off_accelerator=in_float32, faults=neural_engine_faults(self.main)
+        )
+
+
+class AppleRunner(_Package):
+    runtime = f"Apple's Core ML runtime on macOS {platform.mac_ver()[0]}"
+    real_runtime = True
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.model = ct.models.MLModel(str(path))
+
+    def __call__(self, pixels: Pixels) -> Outputs:
+        values = self.model.predict({"image": Image.fromarray(pixels)})
+        return {port.name: np.asarray(values[port.name], np.float32) for port in self.card.outputs}
+
+
+class EvaluatorRunner(_Package):
+    runtime = "portion-toolkit's evaluator of the saved package, not Apple's runtime"
+    real_runtime = False
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        image = self.spec.description.input[0].type.imageType
+        if (image.width, image.height) != self.card.image_size:
+            raise InputError(f"{path} does not take the image that its card describes.")
+        self.channels = _CHANNEL_ORDER[image.colorSpace]
+        self.evaluate = Evaluator(self.main)
+
+    def __call__(self, pixels: Pixels) -> Outputs:
+        values = self.evaluate({"image": torch.from_numpy(pixels).permute(2, 0, 1)[None, self.channels]})
+        return {port.name: values[port.name].numpy() for port in self.card.outputs}
+
+
+def load(path: Path) -> AppleRunner | EvaluatorRunner:
+    return AppleRunner(path) if platform.system() == "Darwin" else EvaluatorRunner(path)
+
+
+def neural_engine_faults(function: Function) -> list[str]:
+    """Operations that are right on a CPU, so that no comparison here would catch them, and wrong on an iPhone."""
+    return sorted({fault for op in function.operations if (fault := _fault(op))})
+
+
+def _fault(op: Operation) -> str | None:
+    if op.op_type in ("softplus", "softplus_parametric"):  # apple/coremltools#2687
+        return "softplus returns 0 above about 10.4 on the Neural Engine"
+    if op.op_type == "reduce_log_sum_exp":  # apple/coremltools#2690
+        return "logsumexp overflows in fp16 on the Neural Engine"
+    if op.op_type == "log":  # apple/coremltools#2728
+        source = op.x.op
+        while source is not None and source.op_type == "cast":
+            source = source.x.op
+        if source is not None and source.op_type == "softmax":
+            return "log_softmax underflows in fp16 on the Neural Engine"
+    return None

@@ -1,0 +1,50 @@
+"""The ExecuTorch runtime, with XNNPACK."""
+
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
+from executorch.runtime import Runtime
+
+from portion_export.runners import Operators
+from portion_toolkit.card import CARD_KEY, parse_card
+from portion_toolkit.estimator import Outputs
+from portion_toolkit.photo import Pixels
+
+# The portable kernel for one of these takes longer than the whole delegated network.
+_HEAVY = {"aten::convolution", "aten::addmm", "aten::mm", "aten::bmm", "aten::linear"}
+
+# Loaded programs point into the pool, so it is sized once, before the first.
+_unsafe_reset_threadpool(1)
+
+
+class ExecuTorchRunner:
+    runtime = f"ExecuTorch {version('executorch')} with XNNPACK"
+    real_runtime = True
+
+    def __init__(self, path: Path) -> None:
+        self.data = path.read_bytes()
+        self.program = Runtime.get().load_program(self.data)
+        has_card = CARD_KEY in self.program.method_names
+        self.card = parse_card(self.program.load_method(CARD_KEY).execute([])[0] if has_card else None, path)
+        self.method = self.program.load_method("forward")
+
+    def __call__(self, pixels: Pixels) -> Outputs:
+        # The runtime ignores strides, silently.
+        values = self.method.execute([torch.from_numpy(pixels).contiguous()[None]])
+        return {port.name: value.numpy() for port, value in zip(self.card.outputs, values, strict=True)}
+
+    def operators(self) -> Operators:
+        from executorch.exir._serialize._program import deserialize_pte_binary
+        from executorch.exir.schema import KernelCall
+
+        plan = next(plan for plan in deserialize_pte_binary(self.data).program.execution_plan if plan.name == "forward")
+        calls = [instruction.instr_args for chain in plan.chains for instruction in chain.instructions]
+        portable = Counter(plan.operators[call.op_index].name for call in calls if isinstance(call, KernelCall))
+        faults = [f"{portable[name]} {name} run outside XNNPACK" for name in sorted(_HEAVY & portable.keys())]
+        return Operators(accelerator="XNNPACK", off_accelerator=portable, faults=faults)
+
+
+load = ExecuTorchRunner

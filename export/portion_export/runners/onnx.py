@@ -1,0 +1,53 @@
+"""ONNX Runtime on the CPU. Imports no torch."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import onnxruntime as ort
+
+from portion_export.runners import Operators
+from portion_toolkit.card import CARD_KEY, parse_card
+from portion_toolkit.estimator import Outputs
+from portion_toolkit.photo import Pixels
+
+
+class OnnxRunner:
+    runtime = f"ONNX Runtime {ort.__version__}"
+    real_runtime = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.session = _session(path)
+        self.card = parse_card(self.session.get_modelmeta().custom_metadata_map.get(CARD_KEY), path)
+        self.names = [port.name for port in self.card.outputs]
+
+    def __call__(self, pixels: Pixels) -> Outputs:
+        return dict(zip(self.names, self.session.run(self.names, {"image": pixels[None]}), strict=True))
+
+    def operators(self) -> Operators:
+        """Of the graph that the runtime really runs, once it has fused what it can."""
+        import onnx
+
+        with tempfile.TemporaryDirectory() as folder:
+            _session(self.path, optimised := Path(folder, "optimised.onnx"))
+            counts = Counter(node.op_type for node in onnx.load(optimised).graph.node)
+        in_float = {name: count for name, count in counts.items() if not name.startswith("QLinear")}
+        convs = sum(count for name, count in in_float.items() if "Conv" in name)
+        int8 = self.card.exported is not None and self.card.exported.precision == "int8"
+        faults = [f"{convs} convolutions run in float"] if int8 and convs else []
+        return Operators(accelerator="ONNX Runtime's int8 kernels", off_accelerator=in_float, faults=faults)
+
+
+def _session(path: Path, optimised: Path | None = None) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    # Without it, uint8 x int8 products saturate on x86 processors that lack VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if optimised:
+        options.optimized_model_filepath = str(optimised)
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+load = OnnxRunner

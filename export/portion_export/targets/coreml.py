@@ -1,0 +1,35 @@
+"""Core ML: an ML Program that takes an image."""
+
+from pathlib import Path
+
+import coremltools as ct
+import numpy as np
+import torch
+
+from portion_export.quantize import Network, Weights
+from portion_export.targets import Precision
+from portion_toolkit.card import CARD_KEY, Card
+from portion_toolkit.checkpoint import Checkpoint
+
+
+def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:
+    weights = Weights.INT8 if precision in ("int8", "w8") else Weights.FLOAT
+    network = Network(checkpoint, weights, torch.uint8 if precision == "int8" else None, planar=True)
+    model = ct.convert(
+        torch.export.export(network, (network.example,)).run_decompositions({}),
+        inputs=[ct.ImageType(name="image", shape=network.example.shape, color_layout=ct.colorlayout.RGB)],
+        outputs=[ct.TensorType(name=port.name, dtype=np.float32) for port in card.outputs],
+        minimum_deployment_target=ct.target.iOS17,
+        compute_precision=ct.precision.FLOAT32 if precision == "fp32" else ct.transform.FP16ComputePrecision(_in_body),
+        skip_model_load=True,
+    )
+    model.short_description = "Estimates a dish's portion from one photo."
+    model.input_description["image"] = "Upright, landscape, the whole frame fitted and centred on black."
+    model.user_defined_metadata[CARD_KEY] = card.model_dump_json()
+    model.save(str(path))
+    (path / "executorch_debug_handle_mapping.json").unlink(missing_ok=True)  # for a debugger; no part of the model
+
+
+def _in_body(op: ct.converters.mil.Operation) -> bool:
+    """Whether a convolution lies at or after this operation. The head, where sums become grams, stays in float32."""
+    return op.op_type == "conv" or any(_in_body(child) for output in op.outputs for child in output.child_ops)

@@ -1,0 +1,84 @@
+"""A trained model on disk: safetensors plus a JSON card, so that loading a stranger's model runs no code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import timm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from portion_toolkit.card import Card
+from portion_toolkit.errors import InputError
+from portion_toolkit.estimator import Outputs
+from portion_toolkit.files import whole_file, write_text
+from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.photo import Pixels
+from portion_toolkit.quantization.ranges import Range, Ranges
+from portion_toolkit.run_folder import CARD, WEIGHTS, read_card
+
+
+@dataclass
+class Checkpoint:
+    """Calling it runs the float model: plain float32 on the CPU, with no simulated quantization."""
+
+    card: Card
+    model: Mobile
+    ranges: Ranges
+    runtime: str = f"PyTorch {torch.__version__}, float32"
+
+    @torch.inference_mode()
+    def __call__(self, pixels: Pixels) -> Outputs:
+        return {name: value.numpy() for name, value in self.model(torch.from_numpy(pixels)[None]).items()}
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+    """The card is written last: a folder that has one is finished."""
+    save_tensors(prefixed("model", checkpoint.model.state_dict()) | pack_ranges(checkpoint.ranges), folder / WEIGHTS)
+    write_text(folder / CARD, checkpoint.card.model_dump_json(indent=1) + "\n")
+
+
+def load_checkpoint(folder: Path) -> Checkpoint:
+    card = read_card(folder)
+    tensors = load_tensors(folder / WEIGHTS)
+    # timm would follow a name such as "hf-hub:..." to the network.
+    if card.architecture.get("encoder") not in timm.list_models("mobilenet*"):
+        raise InputError(
+            f"{folder} names an encoder that this release does not have: {card.architecture.get('encoder')}."
+        )
+    try:
+        model = Mobile(card)
+        model.load_state_dict(under("model", tensors))
+        return Checkpoint(card, model.eval(), unpack_ranges(tensors))
+    except (RuntimeError, KeyError, ValueError):
+        raise InputError(f"{folder / WEIGHTS} does not hold the model that {CARD} describes.") from None
+
+
+def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    with whole_file(path) as scratch:
+        scratch.write_bytes(save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}))
+
+
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"{path} is missing or damaged: {error}.") from None
+
+
+def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}
+
+
+def pack_ranges(ranges: Ranges) -> dict[str, Tensor]:
+    gains = prefixed("gain", {name: value.gain for name, value in ranges.items()})
+    return gains | prefixed("bounds", {name: value.bounds for name, value in ranges.items()})
+
+
+def unpack_ranges(tensors: dict[str, Tensor]) -> Ranges:
+    return {name: Range(gain, tensors[f"bounds/{name}"]) for name, gain in under("gain", tensors).items()}

@@ -1,0 +1,1 @@
+"""Commands: thin shells over the public functions."""

@@ -1,0 +1,52 @@
+"""The one shape that every dataset takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from portion_toolkit.card import Source
+
+Split = Literal["train", "val", "test"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """A photo and whatever is known about it. Any label may be missing."""
+
+    photo: Path
+    ref: str  # finds the sample in its dataset without naming a file: "row 7", "dish_1561662216"
+    labels: Mapping[str, float] = field(default_factory=dict)  # by quantity
+    food: str | None = None
+    group: str = ""  # photos of one plate or object share it; `read_dataset` fills it in where the reader cannot
+    group_is_guessed: bool = False
+    split: Split | None = None
+    fingerprint: str = ""  # filled in by `read_dataset`
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Source
+    samples: list[Sample]
+
+
+def label_column(samples: Sequence[Sample], quantity: str) -> NDArray[np.float64]:
+    """One quantity's labels, NaN where a sample has none."""
+    return np.array([sample.labels.get(quantity, np.nan) for sample in samples])
+
+
+def impossible(labels: Mapping[str, float]) -> str | None:
+    """Why no food can have these labels, if none can. The slack allows for rounding and for the scale's error."""
+    for name, value in labels.items():
+        if not 0 <= value < 1e6:
+            return f"{name} is {value:g}"
+    if "mass_g" in labels:
+        mass = labels["mass_g"]
+        if labels.get("energy_kcal", 0) > 10 * (mass + 1):
+            return f"{labels['energy_kcal']:g} kcal in {mass:g} g is more than pure fat has"
+        if (macros := sum(labels.get(name, 0) for name in ("fat_g", "carb_g", "protein_g"))) > 1.1 * (mass + 2):
+            return f"{macros:g} g of fat, carbohydrate and protein do not fit in {mass:g} g"
+    return None

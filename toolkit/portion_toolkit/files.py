@@ -1,0 +1,73 @@
+"""Writes that are whole or absent, whenever the process dies."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from portion_toolkit.errors import InputError
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write. It takes the place of `path` only if the block finishes."""
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield scratch
+        _flush(scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole_file(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty scratch folder. It takes the place of `path` only if the block finishes. Hold `exclusive`."""
+    scratch, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("partial", "old"))
+    if old.exists() and not path.exists():  # an earlier process died between the two renames below
+        old.rename(path)
+    for leftover in (scratch, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        yield scratch
+        for file in scratch.rglob("*"):
+            if file.is_file():
+                _flush(file)
+        if path.exists():
+            path.rename(old)
+        scratch.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Create `folder` and keep other processes from writing it. The lock dies with its process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder} is being written by another process. Wait for it, or pick another --out.") from None
+    with held:
+        yield
+
+
+def visible(folder: Path) -> set[str]:
+    """The names in a folder, dot files aside. A folder that does not exist has none."""
+    return {entry.name for entry in folder.iterdir() if not entry.name.startswith(".")} if folder.exists() else set()
+
+
+def _flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,118 @@
+"""Error against labels, with confidence intervals from resampling whole groups."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from portion_toolkit.card import CLASS_SCORES, Card
+from portion_toolkit.data import Sample, label_column
+from portion_toolkit.estimator import Outputs
+
+Values = NDArray[np.floating]
+_RESAMPLES = 1000
+
+
+class Figure(BaseModel):
+    """A value and its 95% confidence interval. What the photos cannot define is None."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class SizeBand(BaseModel):
+    """The error on photos whose label lies from `low` to `high`."""
+
+    low: float
+    high: float
+    photos: int
+    mae: float
+    bias: float
+
+
+class QuantityError(BaseModel):
+    photos: int
+    model: dict[str, Figure]
+    guessing_the_mean: dict[str, Figure]
+    by_size: list[SizeBand]
+
+
+class Scores(BaseModel):
+    photos: int
+    groups: int
+    quantities: dict[str, QuantityError]
+    class_accuracy: Figure | None
+
+
+def pmae(estimate: Values, label: Values) -> float:
+    """Mean absolute error as a percentage of the mean label."""
+    return float(100 * np.abs(estimate - label).mean() / label.mean()) if label.any() else np.nan
+
+
+def errors(estimate: Values, label: Values) -> dict[str, float]:
+    error, positive = estimate - label, label > 0
+    spread = 1.96 * error.std(ddof=1) if len(error) > 1 else np.nan
+    return {
+        "mae": np.abs(error).mean(),
+        "pmae": pmae(estimate, label),
+        "mape": 100 * np.abs(error[positive] / label[positive]).mean() if positive.any() else np.nan,
+        "r2": 1 - np.square(error).mean() / label.var() if np.ptp(label) else np.nan,
+        "bias": error.mean(),
+        "agreement_low": error.mean() - spread,
+        "agreement_high": error.mean() + spread,
+    }
+
+
+def bootstrap(measure: Callable[[NDArray[np.intp]], dict[str, float]], groups: NDArray[np.str_]) -> dict[str, Figure]:
+    """`measure` takes row numbers. Photos of one plate are not independent, so they are drawn together."""
+    rows = np.arange(len(groups))
+    names, group_of = np.unique(groups, return_inverse=True)
+    count, random = len(names), np.random.default_rng(0)
+    draws = [
+        measure(rows.repeat(np.bincount(random.integers(count, size=count), minlength=count)[group_of]))
+        for _ in range(_RESAMPLES if count > 1 else 0)
+    ]
+    figures = {}
+    for name, value in measure(rows).items():
+        defined = [draw[name] for draw in draws if np.isfinite(draw[name])]
+        low, high = np.percentile(defined, [2.5, 97.5]) if defined else (None, None)
+        figures[name] = Figure(value=value if np.isfinite(value) else None, low=low, high=high)
+    return figures
+
+
+def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
+    """Score each quantity on the photos that have its label."""
+    groups = np.array([sample.group for sample in samples])
+    quantities = {}
+    for name, mean in card.means.items():
+        label = label_column(samples, name)
+        if (known := ~np.isnan(label)).any():
+            quantities[name] = _score_quantity(outputs[name][known].astype(float), label[known], mean, groups[known])
+    accuracy = None
+    foods = np.array([sample.food or "" for sample in samples])
+    if card.classes and (named := foods != "").any():
+        right = (np.array(card.classes)[outputs[CLASS_SCORES].argmax(1)] == foods)[named]
+        accuracy = bootstrap(lambda rows: {"percent": 100 * right[rows].mean()}, groups[named])["percent"]
+    return Scores(photos=len(samples), groups=len(set(groups)), quantities=quantities, class_accuracy=accuracy)
+
+
+def _score_quantity(estimate: Values, label: Values, mean: float, groups: NDArray[np.str_]) -> QuantityError:
+    error = estimate - label
+    thirds = [rows for rows in np.array_split(label.argsort(kind="stable"), 3) if len(rows)]
+    return QuantityError(
+        photos=len(label),
+        model=bootstrap(lambda rows: errors(estimate[rows], label[rows]), groups),
+        guessing_the_mean=bootstrap(lambda rows: errors(np.full(len(rows), mean), label[rows]), groups),
+        by_size=[
+            SizeBand(
+                low=label[rows[0]],
+                high=label[rows[-1]],
+                photos=len(rows),
+                mae=np.abs(error[rows]).mean(),
+                bias=error[rows].mean(),
+            )
+            for rows in thirds
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Networks, as plain modules with no I/O."""

@@ -1,0 +1,88 @@
+"""The phone model: every patch of the photo holds an amount of each quantity, and the amounts add up."""
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from portion_toolkit.card import CLASS_SCORES, Card
+
+# One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
+PIXEL_ZERO, PIXEL_SCALE = 116, 1 / 58
+PATCH = 16
+
+
+def normalise(pixels: Tensor) -> Tensor:
+    return (pixels.float() - PIXEL_ZERO) * PIXEL_SCALE
+
+
+def softplus(x: Tensor) -> Tensor:
+    """Spelt out, because the Neural Engine's own softplus returns 0 above about 10.4."""
+    return F.relu(x) + torch.log(torch.exp(-x.abs()) + 1)
+
+
+def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class Body(nn.Module):
+    """Normalised pixels [B, 3, H, W] to patch features [B, width, H/16, W/16]. This is the part that runs in int8."""
+
+    def __init__(self, net: timm.models.MobileNetV3, width: int) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(net.conv_stem, net.bn1, net.blocks[0])  # stride 4
+        self.fine, self.coarse = net.blocks[1:3], net.blocks[3]  # strides 16 and 32
+        fine_width, coarse_width = self._widths()
+        self.from_fine, self.from_coarse = _conv(fine_width, 128), _conv(coarse_width, 128)
+        self.upsample = nn.Upsample(scale_factor=2, mode="bilinear")
+        self.mix = nn.Sequential(_conv(128, 128, 3, groups=128), _conv(128, width), _conv(width, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.after_stem(self.stem(x))
+
+    def after_stem(self, x: Tensor) -> Tensor:
+        fine = self.fine(x)
+        return self.mix(self.from_fine(fine) + self.upsample(self.from_coarse(self.coarse(fine))))
+
+    def _widths(self) -> list[int]:
+        stages = (self.fine, self.coarse)
+        return [[m for m in stage.modules() if isinstance(m, nn.Conv2d)][-1].out_channels for stage in stages]
+
+
+class Head(nn.Module):
+    """Patch features to the card's outputs. It stays in float: one int8 scale cannot serve grams and kcal alike."""
+
+    def __init__(self, width: int, means: dict[str, float], classes: int) -> None:
+        super().__init__()
+        self.means = means
+        self.amount = nn.Linear(width, len(means))
+        self.classify = nn.Linear(width, classes) if classes else None
+
+    def shares(self, features: Tensor) -> Tensor:
+        """[B, Q, h, w]. A photo's mean over patches is its amount, as a multiple of the training set's mean."""
+        return 4 * softplus(self.amount(features.permute(0, 2, 3, 1)) - 2).permute(0, 3, 1, 2)
+
+    def class_logits(self, features: Tensor) -> Tensor:
+        assert self.classify is not None
+        return self.classify(features.mean((2, 3)))
+
+    def forward(self, features: Tensor) -> dict[str, Tensor]:
+        totals = self.shares(features).mean((2, 3))
+        outputs = {name: totals[:, n] * mean for n, (name, mean) in enumerate(self.means.items())}
+        if self.classify is not None:
+            outputs[CLASS_SCORES] = self.class_logits(features).softmax(-1)
+        return outputs
+
+
+class Mobile(nn.Module):
+    def __init__(self, card: Card, encoder: nn.Module | None = None) -> None:
+        """`encoder` is the card's timm model with pretrained weights. Left out, its weights are random."""
+        super().__init__()
+        self.width = int(str(card.architecture["width"]))
+        self.body = Body(encoder or timm.create_model(str(card.architecture["encoder"])), self.width)
+        self.head = Head(self.width, card.means, len(card.classes))
+
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        """`image` is [B, H, W, 3] uint8."""
+        return self.head(self.body(normalise(image.permute(0, 3, 1, 2))))

@@ -1,0 +1,108 @@
+"""The only place where a photo is decoded and resized.
+
+The resize rule, which apps must follow too: upright, sRGB, a portrait photo turned a quarter clockwise, the whole frame
+fitted with an antialiased bilinear filter, centred on black. A crop or a stretch would change the portion.
+"""
+
+import base64
+import hashlib
+import io
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
+
+from portion_toolkit.errors import InputError
+
+Pixels = NDArray[np.uint8]  # [H, W, 3], sRGB
+Size = tuple[int, int]  # width, height
+
+SUFFIXES = {".jpg", ".jpeg", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"}
+MAX_PIXELS = 250_000_000
+_FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF")
+_DECODERS = 4
+
+register_heif_opener()
+# Pillow's own limit refuses a 200 MP phone photo.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+def load_photo(path: Path, size: Size) -> Pixels:
+    """Decode a photo and apply the resize rule."""
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            # A JPEG decodes much faster at a fraction of its size. Twice the size needed leaves the filter its work.
+            shrink = 2 * min(size[0] / max(image.size), size[1] / min(image.size))
+            image.draft(None, (max(1, round(image.width * shrink)), max(1, round(image.height * shrink))))
+            ImageOps.exif_transpose(image, in_place=True)
+            return fit(_to_srgb(image), size)
+    except UnidentifiedImageError:
+        raise InputError(f"{path} is not a JPEG, PNG, HEIC, WebP or AVIF photo.") from None
+    except Image.DecompressionBombError:
+        raise InputError(f"{path} has more than {MAX_PIXELS // 10**6} megapixels.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, ImageCms.PyCMSError) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def fit(image: Image.Image, size: Size) -> Pixels:
+    """The geometry of the resize rule. Lengths round half up; an odd margin's spare pixel goes right or below."""
+    if image.height > image.width:
+        image = image.transpose(Image.Transpose.ROTATE_270)
+    (width, height), (w, h) = size, image.size
+    if w * height >= h * width:
+        inner = (width, max(1, (2 * h * width + w) // (2 * w)))
+    else:
+        inner = (max(1, (2 * w * height + h) // (2 * h)), height)
+    frame = Image.new("RGB", size)
+    frame.paste(image.resize(inner, Image.Resampling.BILINEAR), ((width - inner[0]) // 2, (height - inner[1]) // 2))
+    return np.array(frame)
+
+
+def load_ahead(paths: Iterable[Path], size: Size) -> Iterator[Future[Pixels]]:
+    """Decode on other threads, a few photos ahead of the caller, in order. Each photo's error is in its own future."""
+    with ThreadPoolExecutor(_DECODERS) as pool:
+        waiting: deque[Future[Pixels]] = deque()
+        for path in paths:
+            waiting.append(pool.submit(load_photo, path, size))
+            if len(waiting) > 2 * _DECODERS:
+                yield waiting.popleft()
+        yield from waiting
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """Every photo in and below a folder, in name order, hidden files and folders aside."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def fingerprint(path: Path) -> str:
+    """48 bits of the file's SHA-256, in base64: how a model remembers a photo without keeping it or its name."""
+    with path.open("rb") as file:
+        return base64.b64encode(hashlib.file_digest(file, "sha256").digest()[:6]).decode()
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255 instead of scaling
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    if alpha:
+        image = image.convert("RGBA")
+    if profile:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        mode = {"GRAY": "L", "CMYK": "CMYK"}.get(source.profile.xcolor_space.strip(), "RGB")
+        image = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB").apply(image.convert(mode))
+    image = image.convert("RGB")
+    return Image.composite(image, Image.new("RGB", image.size), alpha) if alpha else image

@@ -1,0 +1,61 @@
+"""The layout of a run folder. Whatever holds a photo or a local path is under `private/`, so the rest can be shared."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from portion_toolkit.card import Card, parse_card
+from portion_toolkit.console import note
+from portion_toolkit.data import Sample
+from portion_toolkit.errors import InputError
+from portion_toolkit.files import write_text
+from portion_toolkit.photo import fingerprint
+
+STARTER = Path(__file__).parent / "starter"
+CARD = "card.json"
+WEIGHTS = "model.safetensors"
+PRIVATE = "private"
+PLAN = "private/plan.json"  # the data and settings that the run began with
+WORK = "private/work"  # caches and the state to resume from; removed when the run finishes
+HELD_OUT = "private/held_out.json"
+
+_SAMPLES = TypeAdapter(list[Sample])
+
+
+def locate(model: str | Path | None) -> Path:
+    """None is the starter, and so is the word, unless a folder here has that name."""
+    if model is None or (str(model) == "starter" and not Path(model).exists()):
+        return STARTER
+    if not Path(model).exists():
+        raise InputError(f"There is no model at {model}.")
+    return Path(model)
+
+
+def read_card(run: Path) -> Card:
+    if (run / CARD).is_file():
+        return parse_card((run / CARD).read_bytes(), run)
+    if (run / PLAN).is_file():
+        raise InputError(f"{run} has not finished training. Repeat its portion-train command to resume it.")
+    raise InputError(f"{run} is not a run folder: it has no {CARD}.")
+
+
+def write_held_out(run: Path, samples: Sequence[Sample]) -> None:
+    write_text(run / HELD_OUT, _SAMPLES.dump_json([replace(s, photo=s.photo.absolute()) for s in samples]).decode())
+
+
+def read_held_out(run: Path) -> list[Sample]:
+    """The run's validation and test photos, as far as they are still on this machine and unchanged."""
+    if not (run / HELD_OUT).is_file():
+        return []
+    try:
+        listed = _SAMPLES.validate_json((run / HELD_OUT).read_bytes())
+    except ValidationError:
+        raise InputError(f"{run / HELD_OUT} is damaged. Name the photos with --data instead.") from None
+    present = [
+        sample for sample in listed if sample.photo.is_file() and fingerprint(sample.photo) == sample.fingerprint
+    ]
+    if gone := len(listed) - len(present):
+        note(f"{gone} of the run's {len(listed)} held-out photos have moved or changed. --data can point to them.")
+    return present

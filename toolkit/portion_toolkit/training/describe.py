@@ -1,0 +1,76 @@
+"""The card of a model that is being trained."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import timm
+
+from portion_toolkit.card import QUANTITIES, Card, MeasuredError, Seen, Source, dish_ports, tool_versions
+from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.data import Sample, Split, label_column
+from portion_toolkit.errors import InputError
+from portion_toolkit.estimator import answer_samples
+from portion_toolkit.metrics import pmae
+from portion_toolkit.training.recipe import MobileRecipe
+
+_LIMITS = [
+    "It reads size from the framing of its training photos: from another distance, or in another kitchen, it can be "
+    "no better than guessing the mean.",
+    "It answers any photo, with or without food in it, and gives no interval.",
+    "It cannot see oil, sugar or food that is hidden. It is not a medical device.",
+]
+
+
+def new_card(recipe: MobileRecipe, splits: dict[Split, list[Sample]], sources: list[Source], init: Card | None) -> Card:
+    """What the starting model has seen and was made from carries over."""
+    train = splits["train"]
+    columns = {name: label_column(train, name) for name in QUANTITIES}
+    means = {name: float(np.nanmean(column)) for name, column in columns.items() if (column > 0).any()}
+    if not means:
+        raise InputError(
+            f"No training photo has a label above zero. Add a column named one of {', '.join(QUANTITIES)}."
+        )
+    foods = sorted({sample.food for sample in train if sample.food})
+    classes = foods if len(foods) > 1 else []
+    inputs, outputs = dish_ports(init.image_size if init else recipe.image_size, list(means), classes)
+    before = init.seen if init else Seen()
+    return Card(
+        recipe="mobile",
+        architecture=init.architecture if init else {"encoder": recipe.encoder.split(".")[0], "width": recipe.width},
+        inputs=inputs,
+        outputs=outputs,
+        means=means,
+        classes=classes,
+        training_data=once([*(init.training_data if init else []), *sources]),
+        pretrained=init.pretrained if init else [],
+        limits=_LIMITS,
+        tools=tool_versions("torch", "timm"),
+        seen=Seen(
+            train=sorted({*before.train, *(sample.fingerprint for sample in train)}),
+            val=sorted(
+                {*before.val, *(sample.fingerprint for sample in splits["val"])} - {s.fingerprint for s in train}
+            ),
+        ),
+    )
+
+
+def pretrained_source(name: str) -> Source:
+    if name.startswith("local-dir:"):  # the rest is a local path, which a card must not hold
+        return Source(name="A local timm model", licence="not stated")
+    config = timm.get_pretrained_cfg(name)
+    return Source(name=name, licence=(config and config.license) or "not stated")
+
+
+def once(sources: Iterable[Source]) -> list[Source]:
+    return list({source.name: source for source in sources}.values())
+
+
+def measure(checkpoint: Checkpoint, samples: Sequence[Sample]) -> MeasuredError:
+    outputs = answer_samples(checkpoint, samples)
+    error = MeasuredError(photos=len(samples), pmae={}, pmae_of_guessing_the_mean={})
+    for name, mean in checkpoint.card.means.items():
+        label = label_column(samples, name)
+        if label[known := ~np.isnan(label)].any():
+            error.pmae[name] = round(pmae(outputs[name][known], label[known]), 2)
+            error.pmae_of_guessing_the_mean[name] = round(pmae(np.full(known.sum(), mean), label[known]), 2)
+    return error

@@ -1,0 +1,45 @@
+"""What every stage of a run works from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from portion_toolkit.card import Card
+from portion_toolkit.data import Sample, label_column
+from portion_toolkit.photo import load_ahead
+from portion_toolkit.training.recipe import MobileRecipe
+from portion_toolkit.training.rows import Rows
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: MobileRecipe
+    epochs: int
+    card: Card
+    samples: list[Sample]  # the training split, and only that
+    device: torch.device
+    work: Path
+
+    def labels(self) -> Tensor:
+        """[N, Q], as multiples of each quantity's mean. NaN where a label is missing."""
+        columns = [label_column(self.samples, name) / mean for name, mean in self.card.means.items()]
+        return torch.from_numpy(np.stack(columns, 1)).float().to(self.device)
+
+    def photos(self) -> Rows:
+        """[N, H, W, 3], decoded once."""
+        size, paths = self.card.image_size, [sample.photo for sample in self.samples]
+        return Rows(
+            self.work / "photos.bin",
+            "Decoding photos",
+            (len(paths), size[1], size[0], 3),
+            np.uint8,
+            lambda start: (pixels.result() for pixels in load_ahead(paths[start:], size)),
+        )
+
+
+def weigh(error: Tensor, total: Tensor) -> Tensor:
+    """Between absolute error, which large plates would rule, and relative error, which crumbs would."""
+    return error / (total + 0.3).sqrt()

@@ -1,0 +1,180 @@
+"""The image teacher: a frozen ViT that sees each training photo once and says where in it the label's amounts lie."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from portion_toolkit.console import note
+from portion_toolkit.errors import InputError
+from portion_toolkit.models.mobile import PATCH
+from portion_toolkit.photo import load_ahead
+from portion_toolkit.training.device import mixed_precision
+from portion_toolkit.training.job import Job, weigh
+from portion_toolkit.training.loop import fit
+from portion_toolkit.training.rows import Rows
+
+_STATISTICS_PHOTOS = 384  # how many photos' tokens are in memory at once
+
+Patches = Callable[[Tensor], tuple[Tensor, Tensor]]  # row numbers to tokens [B, C, h, w] and food share [B, 1, h, w]
+
+
+def load_teacher(name: str) -> nn.Module:
+    try:
+        vit = timm.create_model(name, pretrained=True, dynamic_img_size=True)
+    except Exception as error:  # timm and the hub's client raise many kinds
+        raise InputError(
+            f"The image teacher {name} cannot be loaded. It is a timm ViT, downloaded once: {error}"
+        ) from None
+    return vit.eval()
+
+
+def teach(job: Job, vit: nn.Module) -> Rows:
+    """Targets for the student, [N, Q + 1 + components, h, w]: amounts, the share that is food, and features.
+
+    A photo's amounts add up to its label. Where a label is missing, the teacher's own estimate stands.
+    """
+    raw, labels = _tokens(job, vit), job.labels()
+    some = torch.linspace(0, len(raw) - 1, min(len(raw), _STATISTICS_PHOTOS)).long()
+    sample = raw[some].to(job.device).float()  # [n, C, 2h, 2w]
+    spread, centre = torch.std_mean(sample, (0, 2, 3), keepdim=True)
+    sample.sub_(centre).div_(spread + 1e-6)
+
+    def tokens(rows: Tensor) -> Tensor:
+        return (raw[rows].to(job.device).float() - centre) / (spread + 1e-6)
+
+    # A ViT's tokens know the whole photo, so a first fit spreads grams over the table too. Its peaks are on food,
+    # which is enough to learn what food looks like. The second fit may put amounts only there.
+    first = _fit_amounts(job, "Teacher, finding the food", "teacher1", _pooled(job, "all", tokens, sample, None))
+    food = _food_finder(sample, torch.cat([first(rows) for rows in some.split(32)]).mean(1, keepdim=True))
+    patches = _pooled(job, "food", tokens, sample, food)
+    amounts = _fit_amounts(job, "Teacher, weighing it", "teacher2", patches)
+    describe = _principal_components(F.avg_pool2d(sample, 2), F.avg_pool2d(food(sample), 2), job.recipe.components)
+
+    def targets(start: int) -> Iterator[np.ndarray]:
+        for rows in torch.arange(start, len(raw)).split(1):
+            maps = amounts(rows)
+            maps = maps * (labels[rows] / maps.mean((2, 3))).nan_to_num(1, 1)[..., None, None]
+            features = describe(F.avg_pool2d(tokens(rows), 2))
+            yield torch.cat([maps, patches(rows)[1], features], 1)[0].cpu().numpy()
+
+    channels = labels.shape[1] + 1 + min(job.recipe.components, sample.shape[1])
+    return Rows(job.work / "targets.bin", "Teacher, labelling", (len(raw), channels, *_grid(job)), np.float32, targets)
+
+
+def _grid(job: Job) -> tuple[int, int]:
+    width, height = job.card.image_size
+    return height // PATCH, width // PATCH
+
+
+def _tokens(job: Job, vit: timm.models.VisionTransformer) -> Rows:
+    """Four tokens to each of the student's patches."""
+    (rows, columns), side, config = _grid(job), vit.patch_embed.patch_size[0], vit.pretrained_cfg
+    mean, std = (255 * torch.tensor(config[key], device=job.device).view(3, 1, 1) for key in ("mean", "std"))
+
+    def run(start: int) -> Iterator[np.ndarray]:
+        note(f"Teacher, looking at {len(job.samples) - start} photos")
+        vit.to(job.device)
+        for pixels in load_ahead((s.photo for s in job.samples[start:]), (2 * columns * side, 2 * rows * side)):
+            image = (torch.from_numpy(pixels.result()).to(job.device).permute(2, 0, 1)[None] - mean) / std
+            with torch.no_grad(), mixed_precision(job.device):
+                (found,) = vit.forward_intermediates(image, indices=1, norm=True, intermediates_only=True)
+            yield found[0].float().cpu().numpy()
+
+    shape = (len(job.samples), vit.num_features, 2 * rows, 2 * columns)
+    return Rows(job.work / "tokens.bin", "Teacher, looking", shape, np.float16, run)
+
+
+def _pooled(
+    job: Job, name: str, tokens: Callable[[Tensor], Tensor], like: Tensor, food: Callable[[Tensor], Tensor] | None
+) -> Patches:
+    """Each patch's tokens averaged over its food, and how much of it is food. With no `food`, all of it is."""
+
+    def pool(start: int) -> Iterator[np.ndarray]:
+        for rows in torch.arange(start, len(job.samples)).split(1):
+            x = tokens(rows)
+            weight = torch.ones_like(x[:, :1]) if food is None else food(x) + 1e-3
+            share = F.avg_pool2d(weight, 2)
+            yield torch.cat([F.avg_pool2d(x * weight, 2) / share, share], 1)[0].cpu().numpy()
+
+    shape = (len(job.samples), like.shape[1] + 1, *_grid(job))
+    stored = Rows(job.work / f"patches-{name}.bin", "Teacher, pooling", shape, np.float16, pool)
+
+    def read(rows: Tensor) -> tuple[Tensor, Tensor]:
+        both = stored[rows].to(job.device).float()
+        return both[:, :-1], both[:, -1:]
+
+    return read
+
+
+def _fit_amounts(job: Job, title: str, state: str, patches: Patches) -> Callable[[Tensor], Tensor]:
+    """Learn each patch's amounts from the photos' totals. Returns row numbers to maps [B, Q, h, w]."""
+    labels = job.labels()
+    example, share = patches(torch.arange(min(len(labels), 64)))
+    typical, channels = share.mean(), example.shape[1]
+    torch.manual_seed(job.recipe.seed)
+    head = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(channels, 128, 1), nn.GELU(), nn.Conv2d(128, labels.shape[1], 1))
+    head.to(job.device)
+
+    def maps(rows: Tensor) -> Tensor:
+        x, share = patches(rows)
+        with mixed_precision(job.device):
+            density = head(x)
+        return F.softplus(density.float()) * share / typical
+
+    def loss(rows: Tensor) -> Tensor:
+        known, wanted = ~labels[rows].isnan(), labels[rows].nan_to_num()
+        return (weigh((maps(rows).mean((2, 3)) - wanted).abs(), wanted) * known).sum() / known.sum().clamp_min(1)
+
+    recipe = job.recipe
+    fit(
+        title,
+        head,
+        loss,
+        photos=len(labels),
+        epochs=recipe.teacher_epochs,
+        batch=recipe.batch,
+        learning_rate=recipe.learning_rate,
+        seed=recipe.seed,
+        state=job.work / f"{state}.safetensors",
+    )
+    head.eval().requires_grad_(False)
+    return maps
+
+
+def _food_finder(tokens: Tensor, amounts: Tensor) -> Callable[[Tensor], Tensor]:
+    """A linear discriminant between food and the rest, seeded with each photo's peaks and refitted to its own answers."""
+    flat = tokens.permute(0, 2, 3, 1).flatten(0, 2)
+    peaks = F.interpolate(amounts / amounts.amax((2, 3), keepdim=True), scale_factor=2, mode="bilinear")
+    is_food = (peaks > max(0.4, peaks.median().item())).float().flatten()
+    # Heavy shrinkage keeps light foods, such as salad, on the food side.
+    whiten = torch.linalg.inv((flat.T @ flat / len(flat)).cpu() + 3 * torch.eye(flat.shape[1])).to(flat)
+    for _ in range(5):
+        is_food = is_food.clamp(1e-4, 1 - 1e-4)
+        prior = is_food.mean()
+        direction = whiten @ (flat.T @ (is_food - prior)) / len(flat)
+        score = flat @ direction
+        high, low = (score * is_food).mean() / prior, (score * (1 - is_food)).mean() / (1 - prior)
+        slope = (high - low) / ((is_food * (score - high) ** 2 + (1 - is_food) * (score - low) ** 2).mean() + 1e-12)
+        offset = prior.logit() - slope * (high + low) / 2
+        is_food = (slope * score + offset).sigmoid()
+
+    def food(x: Tensor) -> Tensor:
+        mask = (slope * torch.einsum("bchw,c->bhw", x, direction)[:, None] + offset).sigmoid()
+        return torch.maximum(mask, (F.avg_pool2d(mask, 3, 1, 1) > 0.7).float())  # fills single holes
+
+    return food
+
+
+def _principal_components(tokens: Tensor, food: Tensor, count: int) -> Callable[[Tensor], Tensor]:
+    """The directions in which foods differ most, half whitened and scaled to unit variance overall."""
+    flat, weight = tokens.permute(0, 2, 3, 1).flatten(0, 2), food.reshape(-1, 1) + 0.02
+    centre = (flat * weight).sum(0) / weight.sum()
+    flat = flat - centre
+    variance, directions = torch.linalg.eigh(((flat * weight).T @ flat / weight.sum()).cpu())
+    variance = variance[-count:].clamp_min(1e-6)
+    basis = (directions[:, -count:] / variance**0.25 / variance.sqrt().mean().sqrt()).to(flat)
+    return lambda x: torch.einsum("bchw,ck->bkhw", x - centre.view(-1, 1, 1), basis)

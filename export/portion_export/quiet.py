@@ -1,11 +1,12 @@
 """Silence for the converters and runtimes, which warn, log and draw progress bars from Python and from C++."""
 
+import io
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 
@@ -18,7 +19,7 @@ def quietly() -> Iterator[None]:
         try:
             os.dup2(null.fileno(), 2)
             logging.disable()
-            with redirect_stdout(null):
+            with redirect_stdout(sink := io.StringIO()), redirect_stderr(sink):
                 yield
         finally:
             sys.stderr.flush()

@@ -1,0 +1,108 @@
+import csv
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image, ImageDraw
+from timm.models._hub import save_for_hf
+from torch import nn
+from typer.testing import CliRunner
+
+from portion_export import export, gate
+from portion_export.bench import Timing
+from portion_export.cli import evaluate as evaluate_cli
+from portion_export.cli import export as export_cli
+from portion_export.cli import predict as predict_cli
+from portion_toolkit.cli import train as train_cli
+from portion_toolkit.training import MobileRecipe, train
+
+APPS = {"train": train_cli.app, "export": export_cli.app, "predict": predict_cli.app, "eval": evaluate_cli.app}
+
+
+def command(name, *arguments):
+    return CliRunner().invoke(APPS[name], [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def draw_plates(folder, count, seed=0):
+    """Discs on a plate. Mass follows their area; red ones have three times the energy of green ones."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random, rows = np.random.default_rng(seed), [["photo", "mass_g", "energy_kcal", "food", "group"]]
+    for n in range(count):
+        image = Image.new("RGB", (256, 192), (90, 85, 80))
+        pen, radius, red = ImageDraw.Draw(image), random.uniform(15, 60), n % 2
+        pen.circle((128, 96), 90, (225, 225, 220))
+        pen.circle(tuple(random.uniform(-15, 15, 2) + np.array([128, 96])), radius, (190, 40, 30) if red else (50, 140, 40))
+        image.save(folder / f"secret-{n}.png")
+        mass = round(radius**2 / 10, 1)
+        energy = "" if n % 7 == 3 else round(mass * (1.5 if red else 0.5), 1)
+        rows.append([f"secret-{n}.png", mass, energy, "=tomato<script>" if red else "peas", f"plate {n}"])
+    return write_csv(folder / "labels.csv", rows)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_timed_tests():
+    """The gate times files, and no test may depend on how busy the machine is. Here the first is always the faster."""
+    with pytest.MonkeyPatch.context() as patch:
+        times = [Timing(median_ms=ms, lower_quartile_ms=ms, p95_ms=ms) for ms in (1, 2)]
+        patch.setattr(gate, "time_together", lambda runs: times[: len(runs)])
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("PORTION_TEST_DATA"):
+        pytest.skip("PORTION_TEST_DATA is not set")
+    return Path(os.environ["PORTION_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_teacher(tmp_path_factory):
+    """A small random ViT on disk, so that no test downloads a model."""
+    folder = tmp_path_factory.mktemp("teacher")
+    torch.manual_seed(0)
+    save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
+    return f"local-dir:{folder}"
+
+
+@pytest.fixture(scope="session")
+def plates(tmp_path_factory):
+    return draw_plates(tmp_path_factory.mktemp("plates"), 60)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, plates, tiny_teacher):
+    run = tmp_path_factory.mktemp("trained") / "run"
+    train(plates, run, recipe=MobileRecipe(epochs=20, batch=8, image_teacher=tiny_teacher))
+    return run
+
+
+@pytest.fixture(scope="session")
+def starter_exports(tmp_path_factory):
+    """What a user gets with no options."""
+    out = tmp_path_factory.mktemp("exports")
+    assert all(report.passed for report in export(target="all", out=out))
+    return out
+
+
+class SmallBody(nn.Module):
+    """Every kind of step that the real body has, in few enough layers to convert in a second or two."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.first = nn.Sequential(nn.Conv2d(3, 8, 8, 8, bias=False), nn.BatchNorm2d(8), nn.ReLU())
+        self.fine = nn.Sequential(nn.Conv2d(8, 8, 3, 2, 1, groups=8), nn.BatchNorm2d(8), nn.Conv2d(8, 16, 1), nn.ReLU())
+        self.coarse = nn.Sequential(nn.Conv2d(16, 16, 3, 2, 1), nn.Upsample(scale_factor=2, mode="bilinear"))
+        self.last = nn.Sequential(nn.Conv2d(16, width, 1), nn.BatchNorm2d(width), nn.ReLU())
+
+    def forward(self, x):
+        x = self.fine(self.first(x))
+        return self.last(x + self.coarse(x))

@@ -1,0 +1,177 @@
+"""The gate can fail. A small model is converted for real, and its file or its conversion is damaged."""
+
+import copy
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from conftest import SmallBody, command
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackDynamicallyQuantizedPartitioner
+from onnx import numpy_helper
+
+from portion_export import exporting, gate
+from portion_export.bench import Timing
+from portion_export.gate_photos import CHECK_PICTURES
+from portion_export.targets import TARGETS
+from portion_toolkit.card import Card, dish_ports
+from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.models.mobile import Mobile, normalise
+from portion_toolkit.photo import find_photos, load_photo
+from portion_toolkit.quantization.chain import FoldedConv, int8_weight
+from portion_toolkit.quantization.ranges import Range, calibrate, fold
+
+CONVERT = gate.convert
+
+
+@pytest.fixture(scope="module")
+def small():
+    torch.manual_seed(0)
+    means, classes = {"mass_g": 200, "energy_kcal": 300}, ["rice", "soup"]
+    inputs, outputs = dish_ports((128, 96), list(means), classes)
+    architecture = {"encoder": "mobilenetv4_conv_small", "width": 32}
+    card = Card(recipe="mobile", architecture=architecture, inputs=inputs, outputs=outputs, means=means, classes=classes)
+    model = Mobile(card)
+    model.body = SmallBody(32)
+    pixels = torch.from_numpy(np.stack([load_photo(path, card.image_size) for path in find_photos(CHECK_PICTURES)]))
+    images = normalise(pixels.permute(0, 3, 1, 2))
+    with torch.no_grad():
+        model.head.amount.weight.abs_().mul_(4)
+        for _ in range(60):
+            model.body(images)
+    ranges = calibrate(model.eval().body, [images])
+    for conv in convs(model, ranges):
+        conv.settle()
+    return Checkpoint(card, model, ranges)
+
+
+@pytest.fixture
+def run(small, tmp_path, monkeypatch):
+    """Runs portion-export on the small model, with `convert` in place of the real conversion."""
+    monkeypatch.setattr(exporting, "load_checkpoint", lambda _: small)
+
+    def export(target, precision, convert=CONVERT):
+        monkeypatch.setattr(gate, "convert", convert)
+        result = command("export", "--target", target, "--precision", precision, "--out", tmp_path, "--json")
+        return result.exit_code, json.loads(result.stdout)
+
+    return export
+
+
+def convs(model, ranges):
+    return [step for step in fold(model.body, ranges).steps if isinstance(step, FoldedConv)]
+
+
+def changed_weight(checkpoint, target, precision, folder):
+    """Finds one layer's int8 weights in the saved bytes, and overwrites them there."""
+    path = CONVERT(checkpoint, target, precision, folder)
+    file = path / "Data/com.apple.CoreML/weights/weight.bin" if target == "coreml" else path
+    codes = int8_weight(convs(checkpoint.model, checkpoint.ranges)[-1].folded()[0])[0].numpy()
+    assert codes.tobytes() in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(codes.tobytes(), (codes // 2).tobytes()))
+    return path
+
+
+def swapped_colours(checkpoint, *where):
+    checkpoint = copy.deepcopy(checkpoint)
+    weight = checkpoint.model.body.first[0].weight
+    weight.data = weight.data.flip(1)
+    return CONVERT(checkpoint, *where)
+
+
+def bad_ranges(checkpoint, *where):
+    ranges = {name: Range(value.gain, value.bounds / 8) for name, value in checkpoint.ranges.items()}
+    return CONVERT(Checkpoint(checkpoint.card, checkpoint.model, ranges), *where)
+
+
+def cut_short(*arguments):
+    path = CONVERT(*arguments)
+    file = path / "Data/com.apple.CoreML/model.mlmodel" if path.is_dir() else path
+    file.write_bytes(file.read_bytes()[:500])
+    return path
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("target", "precision"), [(name, each) for name, target in TARGETS.items() for each in target.auto + target.on_request]
+)
+def test_an_undamaged_file_passes(run, tmp_path, target, precision):
+    status, report = run(target, precision)
+    assert (status, report["passed"], report["precision"]) == (0, True, precision)
+    assert (tmp_path / target / TARGETS[target].file).exists()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("damage", [changed_weight, swapped_colours, bad_ranges, cut_short])
+def test_a_damaged_file_ships_nothing(run, tmp_path, target, damage):
+    status, report = run(target, "int8", damage)
+    failed = {check["name"] for check in report["checks"] if not check["passed"]}
+    assert status == 1 and not report["passed"]
+    assert ("converts and runs" if damage is cut_short else "mean drift") in failed
+    written = {path.relative_to(tmp_path): data for path, data in contents(tmp_path).items() if path.name != ".lock"}
+    assert set(written) == {Path(f"{target}.failed", name) for name in ("report.json", "report.html")}
+    assert not any(str(tmp_path).encode() in data for data in written.values())
+
+
+def test_a_failure_leaves_the_earlier_export_and_a_pass_clears_the_failure(run, tmp_path):
+    run("onnx", "int8")
+    before = contents(tmp_path / "onnx")
+    assert run("onnx", "int8", bad_ranges)[0] == 1
+    assert len(before) == 3 and contents(tmp_path / "onnx") == before
+    run("onnx", "int8")
+    assert not (tmp_path / "onnx.failed").exists()
+
+
+def test_auto_falls_back_and_says_why(run, tmp_path):
+    status, report = run("onnx", "auto", bad_ranges)
+    assert (status, report["precision"], list(report["rejected"])) == (0, "w8", ["int8"])
+    assert "mean drift" in report["rejected"]["int8"][0]
+    assert "mean drift" in (tmp_path / "onnx/report.html").read_text().split("failed first")[1]
+
+
+def test_slower_than_float_fails(run, monkeypatch):
+    times = [Timing(median_ms=ms, lower_quartile_ms=ms, p95_ms=ms) for ms in (3, 2)]
+    monkeypatch.setattr(gate, "time_together", lambda _: times)
+    status, report = run("onnx", "int8")
+    assert status == 1 and [check["name"] for check in report["checks"] if not check["passed"]] == ["latency"]
+
+
+def test_convolutions_off_the_delegate_fail(run, monkeypatch):
+    monkeypatch.setattr("portion_export.targets.executorch.XnnpackPartitioner", XnnpackDynamicallyQuantizedPartitioner)
+    status, report = run("executorch", "fp32")
+    assert status == 1 and "aten::convolution run outside XNNPACK" in " ".join(report["operators"]["faults"])
+
+
+def test_an_int8_file_with_float_convolutions_fails(run):
+    def mislabelled(checkpoint, target, _, folder):
+        path = CONVERT(checkpoint, target, "fp32", folder)
+        path.write_bytes(path.read_bytes().replace(b'"precision":"fp32"', b'"precision":"int8"'))
+        return path
+
+    status, report = run("onnx", "int8", mislabelled)
+    assert status == 1 and report["operators"]["faults"] == ["5 convolutions run in float"]
+
+
+def test_softplus_never_ships_to_core_ml(run, monkeypatch):
+    monkeypatch.setattr("portion_toolkit.models.mobile.softplus", torch.nn.functional.softplus)
+    status, report = run("coreml", "auto")
+    assert status == 1 and "softplus returns 0" in report["operators"]["faults"][0]
+
+
+@pytest.mark.parametrize(("precision", "dtype"), [("w8", np.int8), ("fp16", np.float16)])
+def test_onnx_weights_are_stored_small(small, tmp_path, precision, dtype):
+    stored = [numpy_helper.to_array(each) for each in onnx.load(CONVERT(small, "onnx", precision, tmp_path)).graph.initializer]
+    assert max(stored, key=np.size).dtype == dtype
+
+
+def test_a_folder_of_the_users_is_never_replaced(tmp_path):
+    (tmp_path / "onnx").mkdir()
+    (tmp_path / "onnx/model.onnx").write_text("mine")
+    result = command("export", "--target", "onnx", "--out", tmp_path)
+    assert result.exit_code == 2 and "would replace" in result.stderr
+    assert (tmp_path / "onnx/model.onnx").read_text() == "mine"

@@ -1,0 +1,83 @@
+"""What the README promises of the model that ships in the package."""
+
+import hashlib
+import json
+from collections import Counter
+
+import pytest
+
+from portion_export import evaluate, export, open_model
+from portion_export.parity import compare
+from portion_export.targets import TARGETS
+from portion_toolkit.data import read_dataset
+from portion_toolkit.data.splits import unseen
+from portion_toolkit.estimator import answer_samples
+
+
+def test_size_and_credit():
+    starter = open_model()
+    assert sum(weight.numel() for weight in starter.model.parameters()) <= 2_000_000
+    assert [(source.name, source.licence) for source in starter.card.training_data] == [("Nutrition5k", "CC BY 4.0")]
+    assert starter.card.training["int8_stage_kept"] and starter.card.training["int8_stage_cost"] <= 0.5
+
+
+@pytest.mark.parametrize(("target", "precision"), [("coreml", "w8"), ("executorch", "int8"), ("onnx", "int8")])
+def test_default_export(starter_exports, target, precision):
+    folder = starter_exports / target
+    report = json.loads((folder / "report.json").read_text())
+    assert (report["passed"], report["precision"], report["photos"]) == (True, precision, "rendered")
+    assert report["size_bytes"] < 2_500_000
+    assert (report["latency"] is None) == ("evaluator" in report["runtime"])
+    card = open_model(folder).card
+    assert card.exported.precision == precision and card.error == open_model().card.error
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    assert report["sha256"] == hashlib.sha256(b"".join(f.read_bytes() for f in files if f.stem != "report")).hexdigest()
+    for path in files:
+        assert not any(text.encode() in path.read_bytes() for text in (str(folder.parent), "site-packages", ".py\""))
+    page = (folder / "report.html").read_text()
+    assert page.count("<circle") == report["rendered_photos"] * len(card.quantities)
+    assert "http" not in page.replace("http-equiv", "")
+
+
+def test_executorch_convolutions_are_int8(starter_exports, tmp_path):
+    from executorch.backends.xnnpack import serialization
+    from executorch.backends.xnnpack.serialization.xnnpack_graph_serialize import XNNHeader
+    from executorch.exir._serialize._flatbuffer import _flatc_decompile
+    from executorch.exir._serialize._program import deserialize_pte_binary
+
+    program = deserialize_pte_binary((starter_exports / "executorch/model.pte").read_bytes()).program
+    blob = max((bytes(entry.data) for entry in program.backend_delegate_data), key=len)
+    header = XNNHeader.from_bytes(blob[: XNNHeader.EXPECTED_LENGTH])
+    (tmp_path / "graph.bin").write_bytes(blob[header.flatbuffer_offset :][: header.flatbuffer_size])
+    _flatc_decompile(str(tmp_path), f"{serialization.__path__[0]}/schema.fbs", str(tmp_path / "graph.bin"), ["--raw-binary"])
+    graph = json.loads((tmp_path / "graph.json").read_text())
+    tensors = [value["xvalue_union"].get("tensor_value", value["xvalue_union"]) for value in graph["xvalues"]]
+    types = {tensor.get("id_out", 0): tensor["datatype"] for tensor in tensors}
+    convs = [node["xnode_union"] for node in graph["xnodes"] if "Conv" in node["xnode_union_type"]]
+    found = Counter((types[conv.get("input1_id", 0)], types[conv["filter_id"]]) for conv in convs)
+    assert found == {("xnn_datatype_qint8", "xnn_datatype_qcint8"): 49}
+
+
+def test_accuracy_on_nutrition5k(real_data):
+    scores = evaluate(data=real_data / "nutrition5k")
+    assert scores.photos == 105
+    assert scores.quantities["energy_kcal"].model["pmae"].value <= 18
+    assert scores.quantities["mass_g"].model["pmae"].value <= 16
+
+
+def test_only_train_photos_were_trained_on(real_data):
+    samples, seen = read_dataset(real_data / "nutrition5k").samples, open_model().card.seen
+    assert {*seen.train, *seen.val} == {sample.fingerprint for sample in samples if sample.split == "train"}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_files_checked_on_rendered_pictures_hold_on_real_photos(real_data, starter_exports, target):
+    starter = open_model()
+    samples = unseen(read_dataset(real_data / "nutrition5k").samples, starter.card.seen, "test")
+    answers = [answer_samples(model, samples) for model in (starter, open_model(starter_exports / target))]
+    assert [str(check) for check in compare(starter.card, samples, *answers)[1] if not check.passed] == []
+
+
+def test_core_ml_in_int8_passes_on_real_photos(real_data, tmp_path):
+    (report,) = export(target="coreml", precision="int8", data=real_data / "nutrition5k", out=tmp_path)
+    assert (report.failures, report.passed, report.photos, report.real_photos) == ([], True, "real", 105)

@@ -53,7 +53,11 @@ def main() -> None:
     starter, random = load_checkpoint(STARTER), np.random.default_rng(0)
     print(f"{cpu_name()}, one thread\n\n| runtime | model | MB | median ms | times faster |\n|---|---|--:|--:|--:|")
     for target in TIMED:
-        with tempfile.TemporaryDirectory() as big, tempfile.TemporaryDirectory() as fp32, tempfile.TemporaryDirectory() as int8:
+        with (
+            tempfile.TemporaryDirectory() as big,
+            tempfile.TemporaryDirectory() as fp32,
+            tempfile.TemporaryDirectory() as int8,
+        ):
             files = {
                 "PortionNet's encoders, float": save_encoders(target, Path(big, TARGETS[target].file)),
                 "starter, float": convert(starter, target, "fp32", Path(fp32)),

@@ -30,7 +30,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as out:
         for target in targets:
             (report,) = export(target=target, out=out)
-            files[f"{target} {report.precision}, {(report.size_bytes or 0) / 1e6:.2f} MB"] = open_model(Path(out, target))
+            files[f"{target} {report.precision}, {(report.size_bytes or 0) / 1e6:.2f} MB"] = open_model(
+                Path(out, target)
+            )
         (report,) = export(target="coreml", precision="int8", out=Path(out, "int8"))
         files[f"coreml int8, {(report.size_bytes or 0) / 1e6:.2f} MB"] = open_model(Path(out, "int8", "coreml"))
 

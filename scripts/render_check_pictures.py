@@ -18,7 +18,7 @@ from PIL import Image
 mi.set_variant("scalar_rgb")
 
 Colour = tuple[float, float, float]
-WIDTH, HEIGHT = 320, 240
+WIDTH, HEIGHT = 384, 288
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,9 @@ def heap(random: Generator, food: Food, centre: np.ndarray) -> Any:
         turn, bearing, distance = *random.uniform(0, 2 * np.pi, 2), np.sqrt(random.random())
         piece = piece @ np.array([[np.cos(turn), np.sin(turn), 0], [-np.sin(turn), np.cos(turn), 0], [0, 0, 1]])
         height = 0.3 + food.radii[2] + 0.45 * reach * (1 - distance**2) * random.random()
-        pieces.append(piece + np.array([*(centre + reach * distance * np.array([np.cos(bearing), np.sin(bearing)])), height]))
+        pieces.append(
+            piece + np.array([*(centre + reach * distance * np.array([np.cos(bearing), np.sin(bearing)])), height])
+        )
         shade = food.mottled * (0.7 * noise(random, piece, 0.8) + 0.5 * noise(random, piece, 4) + random.normal(0, 0.5))
         colours.append(np.array(food.colour) * np.exp(shade[:, None] * [0.6, 0.9, 1.0]))
     triangles = np.concatenate([faces + n * len(unit) for n in range(count)])
@@ -144,7 +146,7 @@ def render(seed: int) -> Image.Image:
         "plate": plate(random),
         **{name: heap(random, FOODS[name], centre) for name, centre in zip(map(str, names), centres, strict=True)},
     }
-    linear = mi.render(mi.load_dict(scene), spp=64, seed=seed)
+    linear = mi.render(mi.load_dict(scene), spp=16, seed=seed)
     return Image.fromarray(np.array(mi.util.convert_to_bitmap(linear)))
 
 

@@ -40,7 +40,9 @@ def draw_plates(folder, count, seed=0):
         image = Image.new("RGB", (256, 192), (90, 85, 80))
         pen, radius, red = ImageDraw.Draw(image), random.uniform(15, 60), n % 2
         pen.circle((128, 96), 90, (225, 225, 220))
-        pen.circle(tuple(random.uniform(-15, 15, 2) + np.array([128, 96])), radius, (190, 40, 30) if red else (50, 140, 40))
+        pen.circle(
+            tuple(random.uniform(-15, 15, 2) + np.array([128, 96])), radius, (190, 40, 30) if red else (50, 140, 40)
+        )
         image.save(folder / f"secret-{n}.png")
         mass = round(radius**2 / 10, 1)
         energy = "" if n % 7 == 3 else round(mass * (1.5 if red else 0.5), 1)
@@ -93,15 +95,19 @@ def starter_exports(tmp_path_factory):
     return out
 
 
+def normed(inputs, outputs, *shape, groups=1):
+    return nn.Conv2d(inputs, outputs, *shape, groups=groups, bias=False), nn.BatchNorm2d(outputs)
+
+
 class SmallBody(nn.Module):
     """Every kind of step that the real body has, in few enough layers to convert in a second or two."""
 
     def __init__(self, width):
         super().__init__()
-        self.first = nn.Sequential(nn.Conv2d(3, 8, 8, 8, bias=False), nn.BatchNorm2d(8), nn.ReLU())
-        self.fine = nn.Sequential(nn.Conv2d(8, 8, 3, 2, 1, groups=8), nn.BatchNorm2d(8), nn.Conv2d(8, 16, 1), nn.ReLU())
-        self.coarse = nn.Sequential(nn.Conv2d(16, 16, 3, 2, 1), nn.Upsample(scale_factor=2, mode="bilinear"))
-        self.last = nn.Sequential(nn.Conv2d(16, width, 1), nn.BatchNorm2d(width), nn.ReLU())
+        self.first = nn.Sequential(*normed(3, 8, 8, 8), nn.ReLU())
+        self.fine = nn.Sequential(*normed(8, 8, 3, 2, 1, groups=8), *normed(8, 16, 1), nn.ReLU())
+        self.coarse = nn.Sequential(*normed(16, 16, 3, 2, 1), nn.Upsample(scale_factor=2, mode="bilinear"))
+        self.last = nn.Sequential(*normed(16, width, 1), nn.ReLU())
 
     def forward(self, x):
         x = self.fine(self.first(x))

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import command
 
+from conftest import command
 from portion_export import predict
 from portion_export.gate_photos import CHECK_PICTURES
 from portion_export.targets import TARGETS
@@ -102,7 +102,9 @@ def test_a_damaged_run_folder(tmp_path, name, change, cause):
 def test_export_is_quiet_and_ends_with_the_next_command(tmp_path):
     program = Path(sys.executable).with_name("portion-export")
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
-    done = subprocess.run([program, "--target", "coreml"], cwd=tmp_path, capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        [program, "--target", "coreml"], cwd=tmp_path, capture_output=True, text=True, env=environment
+    )
     assert done.returncode == 0 and "Core ML w8 passed" in done.stdout
     assert done.stderr.splitlines() == [
         "Core ML: converting to w8 and checking on 48 pictures",

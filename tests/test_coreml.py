@@ -41,20 +41,31 @@ def in_half(x):
     return mb.cast(x=mb.mul(x=mb.cast(x=x, dtype="fp16"), y=np.float16(40000)), dtype="fp32")
 
 
+def enlarge(corners):
+    return lambda x: mb.upsample_bilinear(x=x, scale_factor_height=2, scale_factor_width=3, align_corners=corners)
+
+
 def stored_int8():
-    return mb.constexpr_affine_dequantize(quantized_data=CODES.numpy(), zero_point=ZEROS.numpy(), scale=SCALES.numpy(), axis=0)
+    return mb.constexpr_affine_dequantize(
+        quantized_data=CODES.numpy(), zero_point=ZEROS.numpy(), scale=SCALES.numpy(), axis=0
+    )
 
 
 CASES = [
     ("abs", lambda x: mb.abs(x=x), X.abs()),
     ("add", lambda x: mb.add(x=x, y=CHANNEL.numpy()), X + CHANNEL),
     ("cast", in_half, (X.half() * 40000).float()),
+    ("clip", lambda x: mb.clip(x=x, alpha=-0.5, beta=1.0), X.clamp(-0.5, 1)),
     (
         "constexpr_affine_dequantize",
         lambda x: mb.linear(x=x, weight=stored_int8(), bias=B.numpy()),
         F.linear(X, (CODES.float() - ZEROS[:, None]) * SCALES[:, None], B),
     ),
-    ("conv", lambda x: mb.conv(x=x, weight=W.numpy(), bias=B.numpy(), dilations=[2, 1]), F.conv2d(X, W, B, dilation=(2, 1))),
+    (
+        "conv",
+        lambda x: mb.conv(x=x, weight=W.numpy(), bias=B.numpy(), dilations=[2, 1]),
+        F.conv2d(X, W, B, dilation=(2, 1)),
+    ),
     (
         "conv",
         lambda x: mb.conv(x=x, weight=DEPTHWISE.numpy(), groups=4, strides=[2, 1], pad_type="custom", pad=[2, 1, 0, 3]),
@@ -92,12 +103,13 @@ CASES = [
         X[:, 2, :5, 1:7:2],
     ),
     ("softmax", lambda x: mb.softmax(x=x, axis=1), X.softmax(1)),
+    ("softplus", lambda x: mb.softplus(x=x), (X.exp() + 1).log()),
     ("sub", lambda x: mb.sub(x=CHANNEL.numpy(), y=x), CHANNEL - X),
     ("transpose", lambda x: mb.transpose(x=x, perm=[0, 2, 3, 1]), X.permute(0, 2, 3, 1)),
     *(
         (
             "upsample_bilinear",
-            (lambda on: lambda x: mb.upsample_bilinear(x=x, scale_factor_height=2, scale_factor_width=3, align_corners=on))(on),
+            enlarge(on),
             F.interpolate(X, scale_factor=(2, 3), mode="bilinear", align_corners=on),
         )
         for on in (False, True)

@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
-from conftest import write_csv
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from conftest import write_csv
 from portion_toolkit.card import Seen
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import cut, unseen
@@ -19,14 +19,25 @@ def sheet(folder, rows):
 
 def sample(photo, group, split=None, guessed=False):
     return Sample(
-        photo=Path(str(photo)), ref=str(photo), fingerprint=str(photo), group=str(group), split=split, group_is_guessed=guessed
+        photo=Path(str(photo)),
+        ref=str(photo),
+        fingerprint=str(photo),
+        group=str(group),
+        split=split,
+        group_is_guessed=guessed,
     )
 
 
 def test_empty_cell_is_missing_not_zero(tmp_path):
-    sheet(tmp_path, [["\ufeffPhoto", " Mass_g ", "energy_kcal"], ["a.jpg", "120", ""], [], ["b.jpg", "", "0"], ["c.jpg"]])
+    sheet(
+        tmp_path, [["\ufeffPhoto", " Mass_g ", "energy_kcal"], ["a.jpg", "120", ""], [], ["b.jpg", "", "0"], ["c.jpg"]]
+    )
     samples = read_dataset(tmp_path).samples
-    assert [(s.ref, s.labels) for s in samples] == [("row 2", {"mass_g": 120}), ("row 4", {"energy_kcal": 0}), ("row 5", {})]
+    assert [(s.ref, s.labels) for s in samples] == [
+        ("row 2", {"mass_g": 120}),
+        ("row 4", {"energy_kcal": 0}),
+        ("row 5", {}),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +58,9 @@ def test_bad_row_is_named(tmp_path, row, cause):
 
 
 def test_without_groups_equal_labels_are_one_plate(tmp_path):
-    path = sheet(tmp_path, [["photo", "mass_g"], ["a.jpg", "10"], ["b.jpg", "10.0"], ["c.jpg", "11"], ["d.jpg"], ["e.jpg"]])
+    path = sheet(
+        tmp_path, [["photo", "mass_g"], ["a.jpg", "10"], ["b.jpg", "10.0"], ["c.jpg", "11"], ["d.jpg"], ["e.jpg"]]
+    )
     a, b, *others = (s.group for s in read_dataset(path).samples)
     assert a == b and len({a, *others}) == 4
 
@@ -90,7 +103,9 @@ def test_no_group_or_photo_is_in_two_splits(pairs, seed):
     assert {s.ref for s in cut(samples[::-1], Seen(), seed)["test"]} == {s.ref for s in splits["test"]}
 
 
-@pytest.mark.parametrize(("twin", "cause"), [(sample("x", 0, "test"), "one group"), (sample(0, "x", "test"), "one photo")])
+@pytest.mark.parametrize(
+    ("twin", "cause"), [(sample("x", 0, "test"), "one group"), (sample(0, "x", "test"), "one photo")]
+)
 def test_a_leak_in_the_users_splits_is_refused(twin, cause):
     with pytest.raises(InputError, match=cause):
         cut([*(sample(n, n, "train") for n in range(9)), twin], Seen(), 0)

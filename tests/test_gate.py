@@ -5,14 +5,13 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
-from conftest import SmallBody, command
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackDynamicallyQuantizedPartitioner
-from onnx import numpy_helper
+from executorch.backends.xnnpack.partition.config.generic_node_configs import AddConfig
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
-from portion_export import exporting, gate
+from conftest import SmallBody, command
+from portion_export import exporting, gate, open_model
 from portion_export.bench import Timing
 from portion_export.gate_photos import CHECK_PICTURES
 from portion_export.targets import TARGETS
@@ -20,8 +19,9 @@ from portion_toolkit.card import Card, dish_ports
 from portion_toolkit.checkpoint import Checkpoint
 from portion_toolkit.models.mobile import Mobile, normalise
 from portion_toolkit.photo import find_photos, load_photo
-from portion_toolkit.quantization.chain import FoldedConv, int8_weight
-from portion_toolkit.quantization.ranges import Range, calibrate, fold
+from portion_toolkit.quantization.chain import trace
+from portion_toolkit.quantization.ranges import fit_ranges
+from portion_toolkit.quantization.weights import int8_weight, settle
 
 CONVERT = gate.convert
 
@@ -32,19 +32,18 @@ def small():
     means, classes = {"mass_g": 200, "energy_kcal": 300}, ["rice", "soup"]
     inputs, outputs = dish_ports((128, 96), list(means), classes)
     architecture = {"encoder": "mobilenetv4_conv_small", "width": 32}
-    card = Card(recipe="mobile", architecture=architecture, inputs=inputs, outputs=outputs, means=means, classes=classes)
+    card = Card(
+        recipe="mobile", architecture=architecture, inputs=inputs, outputs=outputs, means=means, classes=classes
+    )
     model = Mobile(card)
-    model.body = SmallBody(32)
+    model.body = trace(SmallBody(32))
     pixels = torch.from_numpy(np.stack([load_photo(path, card.image_size) for path in find_photos(CHECK_PICTURES)]))
     images = normalise(pixels.permute(0, 3, 1, 2))
     with torch.no_grad():
-        model.head.amount.weight.abs_().mul_(4)
-        for _ in range(60):
-            model.body(images)
-    ranges = calibrate(model.eval().body, [images])
-    for conv in convs(model, ranges):
-        conv.settle()
-    return Checkpoint(card, model, ranges)
+        model.head.amount.weight.abs_()
+    fit_ranges(model.body, [images])
+    settle(model.eval().body, model.body.convs, [images])
+    return Checkpoint(card, model)
 
 
 @pytest.fixture
@@ -60,15 +59,11 @@ def run(small, tmp_path, monkeypatch):
     return export
 
 
-def convs(model, ranges):
-    return [step for step in fold(model.body, ranges).steps if isinstance(step, FoldedConv)]
-
-
 def changed_weight(checkpoint, target, precision, folder):
     """Finds one layer's int8 weights in the saved bytes, and overwrites them there."""
     path = CONVERT(checkpoint, target, precision, folder)
     file = path / "Data/com.apple.CoreML/weights/weight.bin" if target == "coreml" else path
-    codes = int8_weight(convs(checkpoint.model, checkpoint.ranges)[-1].folded()[0])[0].numpy()
+    codes = int8_weight(checkpoint.model.body.convs[-1].folded()[0])[0].numpy()
     assert codes.tobytes() in file.read_bytes()
     file.write_bytes(file.read_bytes().replace(codes.tobytes(), (codes // 2).tobytes()))
     return path
@@ -76,14 +71,17 @@ def changed_weight(checkpoint, target, precision, folder):
 
 def swapped_colours(checkpoint, *where):
     checkpoint = copy.deepcopy(checkpoint)
-    weight = checkpoint.model.body.first[0].weight
+    weight = checkpoint.model.body.convs[0].conv.weight
     weight.data = weight.data.flip(1)
     return CONVERT(checkpoint, *where)
 
 
-def bad_ranges(checkpoint, *where):
-    ranges = {name: Range(value.gain, value.bounds / 8) for name, value in checkpoint.ranges.items()}
-    return CONVERT(Checkpoint(checkpoint.card, checkpoint.model, ranges), *where)
+def bad_ranges(checkpoint, target, precision, folder):
+    """Only int8 gets them, as it would from a faulty quantizer."""
+    checkpoint = copy.deepcopy(checkpoint)
+    for link in checkpoint.model.body.links if precision == "int8" else []:
+        link.step.scale /= 8
+    return CONVERT(checkpoint, target, precision, folder)
 
 
 def cut_short(*arguments):
@@ -98,7 +96,8 @@ def contents(folder):
 
 
 @pytest.mark.parametrize(
-    ("target", "precision"), [(name, each) for name, target in TARGETS.items() for each in target.auto + target.on_request]
+    ("target", "precision"),
+    [(name, each) for name, target in TARGETS.items() for each in target.auto + target.on_request],
 )
 def test_an_undamaged_file_passes(run, tmp_path, target, precision):
     status, report = run(target, precision)
@@ -142,7 +141,7 @@ def test_slower_than_float_fails(run, monkeypatch):
 
 
 def test_convolutions_off_the_delegate_fail(run, monkeypatch):
-    monkeypatch.setattr("portion_export.targets.executorch.XnnpackPartitioner", XnnpackDynamicallyQuantizedPartitioner)
+    monkeypatch.setattr("portion_export.targets.executorch.XnnpackPartitioner", lambda: XnnpackPartitioner([AddConfig]))
     status, report = run("executorch", "fp32")
     assert status == 1 and "aten::convolution run outside XNNPACK" in " ".join(report["operators"]["faults"])
 
@@ -163,10 +162,11 @@ def test_softplus_never_ships_to_core_ml(run, monkeypatch):
     assert status == 1 and "softplus returns 0" in report["operators"]["faults"][0]
 
 
-@pytest.mark.parametrize(("precision", "dtype"), [("w8", np.int8), ("fp16", np.float16)])
-def test_onnx_weights_are_stored_small(small, tmp_path, precision, dtype):
-    stored = [numpy_helper.to_array(each) for each in onnx.load(CONVERT(small, "onnx", precision, tmp_path)).graph.initializer]
-    assert max(stored, key=np.size).dtype == dtype
+@pytest.mark.parametrize(("precision", "bytes_each"), [("w8", 1), ("fp16", 2)])
+def test_onnx_weights_are_stored_small(tmp_path, precision, bytes_each):
+    starter = open_model()
+    weights = sum(weight.numel() for weight in starter.model.parameters())
+    assert CONVERT(starter, "onnx", precision, tmp_path).stat().st_size < (bytes_each + 0.4) * weights
 
 
 def test_a_folder_of_the_users_is_never_replaced(tmp_path):

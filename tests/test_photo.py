@@ -17,7 +17,9 @@ SIZE = (256, 192)
 
 def pattern(width, height):
     y, x = np.mgrid[:height, :width]
-    return np.stack([255 * x // (width - 1), 255 * y // (height - 1), 255 * ((x // 7 + y // 5) % 2)], -1).astype(np.uint8)
+    return np.stack([255 * x // (width - 1), 255 * y // (height - 1), 255 * ((x // 7 + y // 5) % 2)], -1).astype(
+        np.uint8
+    )
 
 
 def triangle_filter(source, target):
@@ -42,7 +44,9 @@ def test_portrait_is_turned_clockwise_filtered_and_centred_on_black():
     source = pattern(360, 640)
     expected = np.zeros((192, 256, 3))
     turned = np.rot90(source, -1)
-    expected[24:168] = np.einsum("ay,yxc,bx->abc", triangle_filter(360, 144), turned, triangle_filter(640, 256), optimize=True)
+    expected[24:168] = np.einsum(
+        "ay,yxc,bx->abc", triangle_filter(360, 144), turned, triangle_filter(640, 256), optimize=True
+    )
     assert difference(fit(Image.fromarray(source), SIZE), expected).max() <= 1
 
 

@@ -1,65 +1,119 @@
+import copy
+
 import pytest
+import timm
 import torch
-from conftest import SmallBody
 from torch import nn
 
-from portion_toolkit.checkpoint import load_checkpoint
+from conftest import SmallBody, normed
 from portion_toolkit.errors import InputError
-from portion_toolkit.models.mobile import softplus
-from portion_toolkit.quantization.chain import FoldedConv, trace
-from portion_toolkit.quantization.ranges import calibrate, fold, output_scale, simulate
-from portion_toolkit.run_folder import STARTER
+from portion_toolkit.models.mobile import Body, softplus
+from portion_toolkit.quantization import ranges
+from portion_toolkit.quantization.chain import rounded, trace
+from portion_toolkit.quantization.weights import int8_weight, settle
 
 
 @pytest.fixture
 def uneven():
-    """A body whose channels differ a lot in size, and its input."""
+    """A chain whose channels differ a lot in size, though all matter alike, and its input."""
     torch.manual_seed(0)
-    body, x = SmallBody(16), torch.randn(4, 3, 64, 96)
+    chain, x = trace(SmallBody(16)), torch.randn(8, 3, 64, 96)
     with torch.no_grad():
-        for norm in (body.first[1], body.fine[1], body.last[1]):
-            norm.weight.copy_(torch.logspace(-1, 0, len(norm.weight)))
-        for _ in range(50):
-            body(x)
-    return body.eval(), x
+        for step, reader in zip(chain.convs[:2], chain.convs[1:3], strict=True):
+            step.norm.weight.copy_(torch.logspace(-1.3, 0, 8))
+            reader.norm.eps = 1e-9  # the default is not small beside the quiet channels
+            if reader.conv.groups == 1:
+                reader.conv.weight /= step.norm.weight.view(-1, 1, 1)
+    ranges.refresh_norms(chain, [x])
+    return chain, x
 
 
-def test_folding_keeps_the_function():
-    starter, x = load_checkpoint(STARTER), torch.randn(2, 3, 96, 128)
-    chain = fold(starter.model.body, starter.ranges)
-    assert max(value.gain.max() for value in starter.ranges.values()) > 2
-    torch.testing.assert_close(chain(x) * output_scale(chain, starter.ranges), starter.model.body(x), atol=2e-3, rtol=2e-3)
+def test_the_chain_computes_what_timm_does():
+    torch.manual_seed(0)
+    body, x = Body(timm.create_model("mobilenetv4_conv_small"), 32), torch.randn(4, 3, 96, 128)
+    for _ in range(30):
+        body(x)
+    torch.testing.assert_close(trace(body).eval()(x), body.eval()(x), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_fitting_ranges_only_rescales_the_output(uneven, training, monkeypatch):
+    monkeypatch.setattr(ranges, "_PHOTOS_WITHIN", 1.0)
+    chain, x = uneven
+    before = chain.train(training)(x)
+    ranges.fit_ranges(chain, [x])
+    after = chain(x)
+    gain = after.sum((0, 2, 3), keepdim=True) / before.sum((0, 2, 3), keepdim=True)
+    assert after.amax().item() == pytest.approx(6, rel=0.01)
+    torch.testing.assert_close(after, before * gain, atol=0.01, rtol=0)
 
 
 def test_gains_cut_the_rounding_error(uneven, monkeypatch):
-    body, x = uneven
-
     def error():
-        ranges = calibrate(body, [x])
-        return (simulate(fold(body, ranges), ranges, x) - body(x)).abs().mean().item()
+        chain, x = copy.deepcopy(uneven)
+        ranges.fit_ranges(chain, [x])
+        return (chain.eval()(x, rounded()) - chain(x)).abs().mean() / chain(x).mean()
 
     with_gains = error()
-    monkeypatch.setattr("portion_toolkit.quantization.ranges._MAX_GAIN", 1.0)
+    monkeypatch.setattr(ranges, "_MAX_GAIN", 0.1)  # every channel gets the same
     assert 0 < with_gains < 0.6 * error()
 
 
+def test_float_saturates_where_int8_does(uneven):
+    chain, x = uneven
+    ranges.fit_ranges(chain, [x])
+
+    def saturating(link, inputs):
+        return torch.fake_quantize_per_tensor_affine(link.step(*inputs), link.step.scale, link.step.zero, 0, 255)
+
+    expected = chain.eval()(30 * x)
+    assert expected.amax().item() == pytest.approx(6)
+    assert (chain(30 * x, saturating) - expected).abs().mean() < 0.02 * expected.mean()
+
+
+def in_int8(weight):
+    codes, scale = int8_weight(weight)
+    return codes * scale.view(-1, 1, 1, 1)
+
+
 def test_settled_weights_lose_nothing_in_int8(uneven):
-    body, x = uneven
-    ranges = calibrate(body, [x])
-    chain = fold(body, ranges)
-    convs = [step for step in chain.steps if isinstance(step, FoldedConv)]
-    for conv in convs:
-        conv.rounded = True
-    rounded = chain(x) * output_scale(chain, ranges)
-    assert (rounded - body(x)).abs().max() > 1e-3
-    for conv in convs:
-        conv.settle()
-    torch.testing.assert_close(body(x), rounded, atol=1e-4, rtol=0)
+    chain, x = uneven
+    assert not any(torch.allclose(step.folded()[0], in_int8(step.folded()[0])) for step in chain.convs)
+    settle(chain.eval(), chain.convs, [x])
+    for step in chain.convs:
+        torch.testing.assert_close(step.folded()[0], in_int8(step.folded()[0]))
 
 
-def test_an_unknown_layer_is_an_error():
-    with pytest.raises(InputError, match="GELU"):
-        trace(nn.Sequential(nn.Conv2d(3, 3, 1), nn.GELU()))
+def test_settling_changes_less_than_plain_rounding():
+    torch.manual_seed(0)
+    x = nn.functional.interpolate(torch.rand(16, 3, 16, 16), scale_factor=8, mode="bilinear")  # smooth, as photos are
+    chain = trace(SmallBody(16))
+    ranges.fit_ranges(chain, [x[:12]])
+    settled, plain = copy.deepcopy(chain.eval()), copy.deepcopy(chain)
+    settle(settled, settled.convs, [x[:12]])
+    for step in plain.convs:
+        step.conv.weight.data = in_int8(step.conv.weight)
+    ours, theirs = ((each(x[12:]) - chain(x[12:])).abs().mean() for each in (settled, plain))
+    assert 0 < ours < 0.6 * theirs
+
+
+def test_dense_products_cannot_saturate_in_pairs():
+    assert 2 * 255 * int(int8_weight(torch.randn(8, 8, 3, 3))[0].abs().max()) < 2**15
+    assert int8_weight(torch.randn(8, 1, 3, 3))[0].abs().max() == 127
+
+
+@pytest.mark.parametrize(
+    ("layers", "cause"),
+    [
+        ([*normed(3, 3, 1), nn.GELU()], "GELU"),
+        ([nn.Conv2d(3, 3, 1), nn.ReLU()], "Conv2d"),
+        ([*normed(3, 3, 1), nn.BatchNorm2d(3)], "BatchNorm2d"),
+        ([nn.Upsample(scale_factor=2), nn.ReLU()], "ReLU"),
+    ],
+)
+def test_what_cannot_be_folded_is_an_error(layers, cause):
+    with pytest.raises(InputError, match=cause):
+        trace(nn.Sequential(*layers))
 
 
 def test_softplus_is_softplus():

@@ -33,7 +33,7 @@ def test_default_export(starter_exports, target, precision):
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     assert report["sha256"] == hashlib.sha256(b"".join(f.read_bytes() for f in files if f.stem != "report")).hexdigest()
     for path in files:
-        assert not any(text.encode() in path.read_bytes() for text in (str(folder.parent), "site-packages", ".py\""))
+        assert not any(text.encode() in path.read_bytes() for text in (str(folder.parent), "site-packages", '.py"'))
     page = (folder / "report.html").read_text()
     assert page.count("<circle") == report["rendered_photos"] * len(card.quantities)
     assert "http" not in page.replace("http-equiv", "")
@@ -49,7 +49,9 @@ def test_executorch_convolutions_are_int8(starter_exports, tmp_path):
     blob = max((bytes(entry.data) for entry in program.backend_delegate_data), key=len)
     header = XNNHeader.from_bytes(blob[: XNNHeader.EXPECTED_LENGTH])
     (tmp_path / "graph.bin").write_bytes(blob[header.flatbuffer_offset :][: header.flatbuffer_size])
-    _flatc_decompile(str(tmp_path), f"{serialization.__path__[0]}/schema.fbs", str(tmp_path / "graph.bin"), ["--raw-binary"])
+    _flatc_decompile(
+        str(tmp_path), f"{serialization.__path__[0]}/schema.fbs", str(tmp_path / "graph.bin"), ["--raw-binary"]
+    )
     graph = json.loads((tmp_path / "graph.json").read_text())
     tensors = [value["xvalue_union"].get("tensor_value", value["xvalue_union"]) for value in graph["xvalues"]]
     types = {tensor.get("id_out", 0): tensor["datatype"] for tensor in tensors}

@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import pytest
 import torch
-from conftest import command, draw_plates, write_csv
 
+from conftest import command, draw_plates, write_csv
 from portion_export import evaluate, export, open_model
 from portion_toolkit.card import Seen
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
 from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO
 from portion_toolkit.training import MobileRecipe, augment, loop, run, train
+from portion_toolkit.training.muon import orthogonalise
 from portion_toolkit.training.rows import Rows
 
 KILLED_RUN = """
@@ -30,13 +31,13 @@ def save_then_die(tensors, path):
         os.kill(os.getpid(), 9)
 
 loop.save_tensors = save_then_die
-train(data, out, recipe=MobileRecipe(epochs=2, teacher_epochs=2, int8_share=1, batch=4, image_teacher=teacher))
+train(data, out, recipe=MobileRecipe(epochs=3, teacher_epochs=2, whole_share=0.5, batch=4, image_teacher=teacher))
 """
 
 
 @pytest.fixture
 def quick(tiny_teacher):
-    return MobileRecipe(epochs=2, teacher_epochs=2, int8_share=1, batch=4, image_teacher=tiny_teacher)
+    return MobileRecipe(epochs=3, teacher_epochs=2, whole_share=0.5, batch=4, image_teacher=tiny_teacher)
 
 
 @pytest.fixture
@@ -81,13 +82,13 @@ def test_thumbnails_are_on_request_and_names_stay_text(trained, tmp_path):
 
 def test_a_killed_run_ends_where_an_unbroken_one_does(few, quick, tmp_path):
     train(few, tmp_path / "whole", recipe=quick)
-    for stage in ("student", "int8"):
+    for stage in ("student1", "student2"):
         arguments = [sys.executable, "-c", KILLED_RUN, few, tmp_path / "broken", quick.image_teacher, stage]
         assert subprocess.run(arguments).returncode == -signal.SIGKILL
     with pytest.raises(InputError, match="not finished"):
         open_model(tmp_path / "broken")
     with pytest.raises(InputError, match="other epochs"):
-        train(few, tmp_path / "broken", recipe=replace(quick, epochs=3))
+        train(few, tmp_path / "broken", recipe=replace(quick, epochs=4))
     train(few, tmp_path / "broken", recipe=quick)
     for name in ("model.safetensors", "card.json"):
         assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
@@ -107,22 +108,23 @@ def test_the_command_and_a_finished_run(few, tiny_teacher, tmp_path):
 
 
 def test_a_costly_int8_stage_is_dropped(few, quick, tmp_path, monkeypatch):
-    def ruin(job, model, *_):
-        ruined = type(model)(job.card).eval()
-        ruined.head.amount.bias.data += 50
-        return ruined
+    def ruin(chain, *_):
+        chain.convs[-1].norm.bias.data -= 50
 
-    monkeypatch.setattr(run, "tune_for_int8", ruin)
+    monkeypatch.setattr(run, "settle", ruin)
     card = train(few, tmp_path / "run", recipe=quick)
     assert not card.training["int8_stage_kept"]
-    assert open_model(tmp_path / "run").model.head.amount.bias.max() < 25
+    assert open_model(tmp_path / "run").model.body.convs[-1].norm.bias.min() > -25
 
 
 def test_mistakes_stop_before_training_and_do_not_tie_up_the_folder(few, quick, tmp_path):
     with pytest.raises(InputError, match="already holds"):
         train(few, few.parent, recipe=quick)
     with pytest.raises(InputError, match="No training photo has a label"):
-        train(write_csv(few.with_name("bare.csv"), [["photo"], *([f"secret-{n}.png"] for n in range(9))]), tmp_path / "run")
+        train(
+            write_csv(few.with_name("bare.csv"), [["photo"], *([f"secret-{n}.png"] for n in range(9))]),
+            tmp_path / "run",
+        )
     with pytest.raises(InputError, match="image teacher"):
         train(few, tmp_path / "run", recipe=replace(quick, image_teacher="no_such_model"))
     shutil.copy(few, few.with_name("secret-4.png"))
@@ -133,27 +135,40 @@ def test_mistakes_stop_before_training_and_do_not_tie_up_the_folder(few, quick, 
 
 def test_from_imagenet(few, quick, tmp_path, monkeypatch):
     create = run.timm.create_model
-    monkeypatch.setattr(run.timm, "create_model", lambda name, **kw: create(name, **({} if "mobilenet" in name else kw)))
+    monkeypatch.setattr(
+        run.timm, "create_model", lambda name, **kw: create(name, **({} if "mobilenet" in name else kw))
+    )
     card = train(few, tmp_path / "run", init="imagenet", recipe=replace(quick, width=32, image_size=(128, 96)))
     assert open_model(tmp_path / "run").card.image_size == (128, 96) and len(card.training_data) == 1
     assert set(card.seen.train) < {sample.fingerprint for sample in read_dataset(few).samples}
     assert card.seen != Seen() and card.pretrained[0].licence == "apache-2.0"
 
 
-def test_targets_move_with_the_pixels(monkeypatch):
+@pytest.mark.parametrize("window", [None, (160, 128)])
+def test_targets_move_with_the_pixels(monkeypatch, window):
     """The target here is each patch's own brightness, so it must still be so after turning, flipping and splicing."""
     torch.manual_seed(0)
     monkeypatch.setattr(torch, "randn", torch.zeros)  # no change of light
     images = torch.nn.functional.interpolate(255 * torch.rand(32, 3, 3, 4), (192, 256), mode="bilinear")
-    batch = augment.augment(images.permute(0, 2, 3, 1).byte(), torch.nn.functional.avg_pool2d(images, 16))
+    batch = augment.augment(images.permute(0, 2, 3, 1).byte(), torch.nn.functional.avg_pool2d(images, 16), window)
     brightness = torch.nn.functional.avg_pool2d(batch.images / PIXEL_SCALE + PIXEL_ZERO, 16)
     assert (brightness - batch.targets).abs().mean((1, 2, 3)).max() < 4
     assert 0 < batch.whole.sum() < 32
 
 
+def test_a_close_up_finds_the_food():
+    torch.manual_seed(0)
+    targets = torch.zeros(32, 1, 12, 16)
+    targets[..., 2, 13] = 1
+    batch = augment.augment(torch.zeros(32, 192, 256, 3, dtype=torch.uint8), targets, (96, 96))
+    assert batch.images.shape[2:] == (96, 96) and batch.targets[batch.whole].sum((1, 2, 3)).min() > 0.7
+
+
 def test_a_half_written_row_is_made_again(tmp_path):
     (tmp_path / "rows").write_bytes(bytes([7, 7, 9]))
-    rows = Rows(tmp_path / "rows", "", (3, 2), "uint8", lambda start: (torch.full((2,), n).numpy() for n in range(start, 3)))
+    rows = Rows(
+        tmp_path / "rows", "", (3, 2), "uint8", lambda start: (torch.full((2,), n).numpy() for n in range(start, 3))
+    )
     assert rows.array.tolist() == [[7, 7], [1, 1], [2, 2]]
 
 
@@ -162,3 +177,12 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
     settings = {"photos": 4, "epochs": 1, "batch": 2, "learning_rate": 1, "seed": 0, "state": tmp_path / "state"}
     with pytest.raises(InputError, match="loss is nan at step 0"):
         loop.fit("Test", model, lambda _: model.weight.sum() * torch.nan, **settings)
+
+
+@pytest.mark.parametrize("shape", [(16, 64), (64, 16)])
+def test_muon_keeps_a_gradients_directions_and_evens_out_their_sizes(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    found = left.T @ orthogonalise(1e-6 * left * torch.logspace(0, -2, 16) @ right) @ right.T
+    torch.testing.assert_close(found, found.diag().diag(), atol=0.01, rtol=0)
+    assert 0.6 < found.diag().min() < found.diag().max() < 1.3

@@ -34,7 +34,7 @@ def evaluate(
     samples = unseen(everything, card.seen, split)
     if not samples:
         raise InputError(
-            f"{data} has no {split} photos that the model has not seen. `--split all` takes every plate that is new to it."
+            f"{data} has no {split} photos that are new to the model. `--split all` takes every plate that is."
         )
     samples = [s for s in samples if s.labels.keys() & card.means.keys() or (s.food and card.classes)]
     if not samples:

@@ -47,7 +47,7 @@ def photo_drift(reference: Values, exported: Values) -> Values:
 
 def drift(reference: Values, exported: Values) -> Drift:
     error, each = 100 * (exported - reference) / _mean(reference), photo_drift(reference, exported)
-    return Drift(mean=np.abs(error).mean(), signed=error.mean(), p95=np.percentile(each, 95), worst=each.max())
+    return Drift(mean=np.abs(error).mean(), signed=error.mean(), p95=float(np.percentile(each, 95)), worst=each.max())
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -15,7 +15,6 @@ from portion_toolkit.estimator import Outputs
 from portion_toolkit.files import whole_file, write_text
 from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.photo import Pixels
-from portion_toolkit.quantization.ranges import Range, Ranges
 from portion_toolkit.run_folder import CARD, WEIGHTS, read_card
 
 
@@ -25,7 +24,6 @@ class Checkpoint:
 
     card: Card
     model: Mobile
-    ranges: Ranges
     runtime: str = f"PyTorch {torch.__version__}, float32"
 
     @torch.inference_mode()
@@ -35,7 +33,7 @@ class Checkpoint:
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     """The card is written last: a folder that has one is finished."""
-    save_tensors(prefixed("model", checkpoint.model.state_dict()) | pack_ranges(checkpoint.ranges), folder / WEIGHTS)
+    save_tensors(checkpoint.model.state_dict(), folder / WEIGHTS)
     write_text(folder / CARD, checkpoint.card.model_dump_json(indent=1) + "\n")
 
 
@@ -49,8 +47,8 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         )
     try:
         model = Mobile(card)
-        model.load_state_dict(under("model", tensors))
-        return Checkpoint(card, model.eval(), unpack_ranges(tensors))
+        model.load_state_dict(tensors)
+        return Checkpoint(card, model.eval())
     except (RuntimeError, KeyError, ValueError):
         raise InputError(f"{folder / WEIGHTS} does not hold the model that {CARD} describes.") from None
 
@@ -73,12 +71,3 @@ def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}
-
-
-def pack_ranges(ranges: Ranges) -> dict[str, Tensor]:
-    gains = prefixed("gain", {name: value.gain for name, value in ranges.items()})
-    return gains | prefixed("bounds", {name: value.bounds for name, value in ranges.items()})
-
-
-def unpack_ranges(tensors: dict[str, Tensor]) -> Ranges:
-    return {name: Range(gain, tensors[f"bounds/{name}"]) for name, gain in under("gain", tensors).items()}

@@ -43,8 +43,6 @@ def _session(path: Path, optimised: Path | None = None) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    # Without it, uint8 x int8 products saturate on x86 processors that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     if optimised:
         options.optimized_model_filepath = str(optimised)
     return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])

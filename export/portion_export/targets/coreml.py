@@ -14,7 +14,7 @@ from portion_toolkit.checkpoint import Checkpoint
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:
     weights = Weights.INT8 if precision in ("int8", "w8") else Weights.FLOAT
-    network = Network(checkpoint, weights, torch.uint8 if precision == "int8" else None, planar=True)
+    network = Network(checkpoint, weights, torch.uint8 if precision == "int8" else torch.float32, planar=True)
     model = ct.convert(
         torch.export.export(network, (network.example,)).run_decompositions({}),
         inputs=[ct.ImageType(name="image", shape=network.example.shape, color_layout=ct.colorlayout.RGB)],

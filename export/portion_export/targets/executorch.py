@@ -16,7 +16,7 @@ def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path
     if precision == "int8":
         network = Network(checkpoint, Weights.INT8, torch.int8)
     else:
-        network = Network(checkpoint, Weights.FLOAT, torch.float16 if precision == "fp16" else None)
+        network = Network(checkpoint, Weights.FLOAT, torch.float16 if precision == "fp16" else torch.float32)
     save(network, network.example, card, path)
 
 

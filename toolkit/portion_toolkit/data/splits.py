@@ -58,8 +58,8 @@ def cut(samples: Sequence[Sample], seen: Seen, seed: int) -> dict[Split, list[Sa
         splits[name] = _without(splits[name], set(seen.train))
     if not splits["train"] or not splits["val"]:
         raise InputError(
-            f"Too few plates: {len(samples)} photos give {len(splits['train'])} to train on and {len(splits['val'])} to "
-            "validate on. Each needs at least one group of its own, and the starting model must not know the second."
+            f"Too few plates: {len(samples)} photos give {len(splits['train'])} to train on and {len(splits['val'])} "
+            "to validate on. Each needs at least one group of its own, and the starting model must not know the second."
         )
     return splits
 

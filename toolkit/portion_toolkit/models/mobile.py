@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.card import CLASS_SCORES, Card
+from portion_toolkit.quantization.chain import trace
 
 # One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
 PIXEL_ZERO, PIXEL_SCALE = 116, 1 / 58
@@ -39,10 +40,7 @@ class Body(nn.Module):
         self.mix = nn.Sequential(_conv(128, 128, 3, groups=128), _conv(128, width), _conv(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.after_stem(self.stem(x))
-
-    def after_stem(self, x: Tensor) -> Tensor:
-        fine = self.fine(x)
+        fine = self.fine(self.stem(x))
         return self.mix(self.from_fine(fine) + self.upsample(self.from_coarse(self.coarse(fine))))
 
     def _widths(self) -> list[int]:
@@ -80,7 +78,7 @@ class Mobile(nn.Module):
         """`encoder` is the card's timm model with pretrained weights. Left out, its weights are random."""
         super().__init__()
         self.width = int(str(card.architecture["width"]))
-        self.body = Body(encoder or timm.create_model(str(card.architecture["encoder"])), self.width)
+        self.body = trace(Body(encoder or timm.create_model(str(card.architecture["encoder"])), self.width))
         self.head = Head(self.width, card.means, len(card.classes))
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:

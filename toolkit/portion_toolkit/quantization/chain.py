@@ -1,7 +1,12 @@
-"""A convolutional body as a flat chain of steps, which is how int8 runtimes see it."""
+"""A convolutional body as a flat chain of steps, which is how int8 runtimes see it.
 
+Every step's output is clamped to its int8 range, in float too. So no photo, however unlike the training set, can
+saturate the int8 file without saturating the float model alike, and the ranges can be tight.
+"""
+
+import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,89 +20,105 @@ INPUT = "input"
 _NO_OPS = (nn.Identity, nn.Dropout, DropPath)
 
 
-class Link(NamedTuple):
-    name: str  # of the step's output. Checkpoints store ranges under it, so it derives from the weights' own names.
-    sources: tuple[str, ...]
+class Step(nn.Module):
+    """Its output has 256 levels, `scale` apart, of which number `zero` is 0. The scale is saved with the weights."""
 
-
-class Chain(nn.Module):
-    def __init__(self, links: Sequence[Link], steps: Sequence[nn.Module]) -> None:
+    def __init__(self, signed: bool) -> None:
         super().__init__()
-        self.links = list(links)
-        self.steps = nn.ModuleList(steps)
+        self.signed = signed
+        self.scale = math.inf  # unbounded until `fit_ranges`
 
-    def __iter__(self) -> Iterator[tuple[Link, nn.Module]]:
-        return zip(self.links, self.steps, strict=True)
+    @property
+    def zero(self) -> int:
+        return 128 if self.signed else 0
 
-    def forward(self, x: Tensor, tap: Callable[[str, Tensor], Tensor] | None = None) -> Tensor:
-        """`tap` sees each step's output, and what it returns goes on in its place."""
-        values = {INPUT: x}
-        for (name, sources), step in zip(self.links, self.steps, strict=True):
-            x = step(*(values[source] for source in sources))
-            values[name] = x = tap(name, x) if tap else x
-        return x
+    def clamp(self, x: Tensor) -> Tensor:
+        return F.hardtanh(x, -self.zero * self.scale if self.signed else 0.0, (255 - self.zero) * self.scale)
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.scale, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.scale = float(state)
 
 
-class Add(nn.Module):
+class Add(Step):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return a + b
 
 
-class FoldedConv(nn.Module):
-    """A convolution, its batch norm and its ReLU as one step. It shares the model's parameters, so it can train them.
-
-    Its input arrives multiplied by `gain_in` and its output leaves multiplied by `gain_out`, channel by channel.
-    """
-
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self.conv = conv
-        self.norm: nn.BatchNorm2d | None = None
-        self.relu = False
-        self.rounded = False  # compute with int8 weights
-        self.gain_in = conv.weight.new_ones(conv.in_channels)
-        self.gain_out = conv.weight.new_ones(conv.out_channels)
-
-    def folded(self) -> tuple[Tensor, Tensor]:
-        scale = self.gain_out
-        bias = torch.zeros_like(scale) if self.conv.bias is None else self.conv.bias * scale
-        if (norm := self.norm) is not None:
-            assert norm.running_mean is not None and norm.running_var is not None
-            factor = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            bias = (bias - norm.running_mean * scale) * factor + norm.bias * scale
-            scale = scale * factor
-        return self.conv.weight / self._gain_by_weight() * scale.view(-1, 1, 1, 1), bias
-
-    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        x = F.conv2d(x, weight, bias, self.conv.stride, self.conv.padding, self.conv.dilation, self.conv.groups)
-        return F.relu(x) if self.relu else x
+class Upsample(Step):
+    def __init__(self, signed: bool, resize: nn.Upsample) -> None:
+        super().__init__(signed)
+        self.resize = resize
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.folded()
-        if self.rounded:
-            weight = weight + (_round_weight(weight) - weight).detach()
-        return self.convolve(x, weight, bias)
-
-    @torch.no_grad()
-    def settle(self) -> None:
-        """Move the model's own weights to the values that int8 can hold, so that storing them in int8 loses nothing."""
-        gain = self._gain_by_weight()
-        self.conv.weight.copy_(_round_weight(self.conv.weight / gain) * gain)
-
-    def _gain_by_weight(self) -> Tensor:
-        groups = self.conv.groups
-        return self.gain_in.view(groups, -1, 1, 1).repeat_interleave(self.conv.out_channels // groups, 0)
+        return self.resize(x)
 
 
-def int8_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Symmetric int8 codes [O, I, H, W] and one scale per output channel [O]."""
-    scale = weight.detach().abs().amax((1, 2, 3)).clamp_min(1e-12) / 127
-    return (weight.detach() / scale.view(-1, 1, 1, 1)).round().to(torch.int8), scale
+class Conv(Step):
+    """A convolution and its batch norm. Unsigned, its clamp is its ReLU."""
+
+    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
+        super().__init__(signed=True)
+        self.conv, self.norm = conv, nn.BatchNorm2d(conv.out_channels, norm.eps)
+        self.norm.load_state_dict(norm.state_dict())
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        norm = self.norm
+        assert norm.running_mean is not None and norm.running_var is not None
+        factor = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        return self.conv.weight * factor.view(-1, 1, 1, 1), norm.bias - norm.running_mean * factor
+
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return F.conv2d(x, weight, bias, self.conv.stride, self.conv.padding, groups=self.conv.groups)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.conv(x)) if self.training else self.convolve(x, *self.folded())
 
 
-def _round_weight(weight: Tensor) -> Tensor:
-    codes, scale = int8_weight(weight)
-    return codes * scale.view(-1, 1, 1, 1)
+class Link(NamedTuple):
+    name: str
+    sources: tuple[str, ...]
+    step: Step
+
+
+Compute = Callable[[Link, list[Tensor]], Tensor]
+
+
+def in_float(link: Link, inputs: list[Tensor]) -> Tensor:
+    return link.step.clamp(link.step(*inputs))
+
+
+def rounded(coarseness: float = 1.0) -> Compute:
+    """Round as int8 does or, above 1, more coarsely. Gradients pass straight through the rounding."""
+
+    def compute(link: Link, inputs: list[Tensor]) -> Tensor:
+        x, spacing = in_float(link, inputs), link.step.scale * coarseness
+        x.data.mul_(1 / spacing).round_().mul_(spacing)
+        return x
+
+    return compute
+
+
+class Chain(nn.Module):
+    def __init__(self, links: Sequence[Link]) -> None:
+        super().__init__()
+        self.links = list(links)
+        for link in links:
+            self.add_module(link.name, link.step)
+
+    @property
+    def convs(self) -> list[Conv]:
+        return [link.step for link in self.links if isinstance(link.step, Conv)]
+
+    def forward(self, x: Tensor, compute: Compute = in_float) -> Tensor:
+        values = {INPUT: x}
+        last_reader = {source: link.name for link in self.links for source in link.sources}
+        for link in self.links:
+            inputs = [values.pop(s) if last_reader[s] == link.name else values[s] for s in link.sources]
+            values[link.name] = x = compute(link, inputs)
+        return x
 
 
 class _Tracer(fx.Tracer):
@@ -106,41 +127,50 @@ class _Tracer(fx.Tracer):
 
 
 def trace(body: nn.Module) -> Chain:
-    """Fold a body made of convolutions, batch norms, ReLUs, additions and upsampling. Anything else is an error."""
-    links: list[Link] = []
-    steps: dict[str, nn.Module] = {}
-    made_by: dict[fx.Node, str] = {}
-    open_convs: dict[fx.Node, FoldedConv] = {}  # those that the next norm or ReLU can still join
+    """Flatten a body made of convolutions with batch norms, ReLUs, additions and upsampling. All else is an error.
 
-    def start(node: fx.Node, name: str, step: nn.Module) -> None:
-        links.append(Link(name, tuple(made_by[source] for source in node.all_input_nodes)))
-        made_by[node], steps[name] = name, step
+    Checkpoints store weights under the links' names, so those derive from the body's own, not from the graph's order.
+    """
+    links: list[Link] = []
+    made_by: dict[fx.Node, Link] = {}
+
+    def operation(node: fx.Node) -> object:
+        return body.get_submodule(str(node.target)) if node.op == "call_module" else node.target
 
     for node in _Tracer().trace(body).nodes:
-        op = body.get_submodule(str(node.target)) if node.op == "call_module" else node.target
-        source = next(iter(node.all_input_nodes), node)
-        conv = open_convs.get(source) if len(source.users) == 1 else None
+        op, name = operation(node), str(node.target).replace(".", "_")
+        sources = [made_by[source] for source in node.all_input_nodes]
+        signed = any(source.step.signed for source in sources)
+        step: Step
         if node.op == "placeholder":
-            made_by[node] = INPUT
-        elif isinstance(op, nn.Conv2d):
-            open_convs[node] = FoldedConv(op)
-            start(node, str(node.target), open_convs[node])
+            made_by[node] = Link(INPUT, (), Step(signed=True))
+            continue
+        if isinstance(op, nn.Conv2d) and op.bias is None and op.dilation == (1, 1) and len(node.users) == 1:
+            norm = operation(next(iter(node.users)))
+        else:
+            norm = None
+        if isinstance(op, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+            step = Conv(op, norm)
         elif isinstance(op, nn.Upsample):
-            start(node, str(node.target), op)
-        elif op is operator.add and len(node.all_input_nodes) == 2:
-            start(node, f"{links[-1].name}+", Add())
-        elif conv and _join(conv, op):
-            made_by[node], open_convs[node] = made_by[source], conv
-        elif isinstance(op, _NO_OPS) or node.op == "output":
-            made_by[node] = made_by[source]
+            step = Upsample(signed, op)
+        elif op is operator.add and len(sources) == 2:
+            name, step = f"{links[-1].name}_sum", Add(signed)
+        elif node.op == "output" or _joins(op, node, sources[0]):
+            made_by[node] = sources[0]
+            continue
         else:
             raise InputError(f"The encoder uses {op} at {node.name}, which cannot be quantized to int8 here.")
-    return Chain(links, list(steps.values()))
+        made_by[node] = Link(name, tuple(source.name for source in sources), step)
+        links.append(made_by[node])
+    return Chain(links)
 
 
-def _join(conv: FoldedConv, op: object) -> bool:
-    if isinstance(op, nn.BatchNorm2d) and conv.norm is None and not conv.relu:
-        conv.norm = op
-        op = getattr(op, "act", nn.Identity())  # timm keeps the activation inside the norm
-    conv.relu |= isinstance(op, nn.ReLU)
-    return isinstance(op, (nn.ReLU, *_NO_OPS))
+def _joins(op: object, node: fx.Node, source: Link) -> bool:
+    """Whether the step before takes `op` in: as its norm, as its ReLU, or because it does nothing."""
+    before = node.all_input_nodes[0]
+    if isinstance(op, nn.BatchNorm2d) and str(before.target).replace(".", "_") == source.name:
+        op = getattr(op, "act", nn.Identity()) if isinstance(source.step, Conv) else op  # timm's norms hold the ReLU
+    if isinstance(op, nn.ReLU) and isinstance(source.step, Conv) and len(before.users) == 1:
+        source.step.signed = False
+        return True
+    return isinstance(op, _NO_OPS)

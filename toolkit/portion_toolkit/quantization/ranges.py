@@ -1,99 +1,90 @@
-"""The int8 range of every activation: measured once on real photos, stored in the checkpoint, used by all targets."""
+"""Give every step its int8 range, measured on real photos. Training then teaches the network to live within them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from portion_toolkit.quantization.chain import INPUT, Chain, FoldedConv, trace
+from portion_toolkit.quantization.chain import Chain, Conv, Link, Upsample, in_float
 
-_HEADROOM = 1.0
-_MAX_GAIN = 8.0
-
-
-@dataclass(frozen=True)
-class Range:
-    """Runtimes give a whole tensor one scale, so quiet channels would get few of its 256 levels.
-
-    `gain` [C] turns them up. It folds into the weights on both sides and costs nothing to run.
-    `bounds` [2] are the lowest and highest value after the gain.
-    """
-
-    gain: Tensor
-    bounds: Tensor
-
-    @property
-    def grid(self) -> tuple[float, int]:
-        """Scale and zero point on 0..255."""
-        low, high = self.bounds.tolist()
-        scale = max(high - low, 1e-6) / 255
-        return scale, round(-low / scale)
-
-
-Ranges = dict[str, Range]
-
-
-def fold(body: nn.Module, ranges: Ranges) -> Chain:
-    """The body with its norms and gains folded in. Times `output_scale`, it computes the same function."""
-    chain = trace(body)
-    for (name, sources), step in chain:
-        if isinstance(step, FoldedConv):
-            step.gain_out = ranges[name].gain.to(step.gain_out)
-            if sources[0] != INPUT:
-                step.gain_in = ranges[sources[0]].gain.to(step.gain_in)
-    return chain
-
-
-def output_scale(chain: Chain, ranges: Ranges) -> Tensor:
-    """[C, 1, 1]: undoes the gain of the last step."""
-    return ranges[chain.links[-1].name].gain.reciprocal().view(-1, 1, 1)
-
-
-def simulate(chain: Chain, ranges: Ranges, x: Tensor) -> Tensor:
-    """Run with every activation rounded to its int8 grid. Gradients pass straight through the rounding."""
-    x = chain(x, lambda name, value: torch.fake_quantize_per_tensor_affine(value, *ranges[name].grid, 0, 255))
-    return x * output_scale(chain, ranges).to(x)
+_TOP = 6.0  # of the widest ranges: it leaves the norms' weights near 1, which the learning rate assumes
+_PHOTOS_WITHIN = 0.9  # share of photos on which a channel never reaches its clamp, at the start
+_MAX_GAIN = 4.0
+_DEVIATIONS = 6.0  # where a signed channel with a long tail is cut
 
 
 @torch.no_grad()
-def calibrate(body: nn.Module, batches: Iterable[Tensor]) -> Ranges:
-    chain = trace(body)
-    peaks: dict[str, Tensor] = {}  # [2, C]: how far each channel goes below and above zero
+def refresh_norms(chain: Chain, batches: Iterable[Tensor]) -> None:
+    """Measure afresh the statistics of the norms that are in training mode."""
+    norms = [step.norm for step in chain.convs if step.training]
+    for count, batch in enumerate(batches, 1):
+        for norm in norms:
+            norm.momentum = 1 / count
+        chain(batch)
 
-    def observe(name: str, value: Tensor) -> Tensor:
-        peak = torch.stack([-value.amin((0, 2, 3)), value.amax((0, 2, 3))]).clamp_min(0).cpu()
-        peaks[name] = torch.maximum(peak, peaks.get(name, peak))
-        return value
+
+@torch.no_grad()
+def fit_ranges(chain: Chain, batches: Sequence[Tensor]) -> None:
+    """Runtimes give a whole tensor one scale, so first make every channel fill it, by rescaling the weights around it.
+
+    That changes the scale of the last step's output and, short of the clamps and the borders, nothing else.
+    """
+    for conv in chain.convs:
+        if conv.signed and conv.training:
+            conv.norm.bias.zero_()  # an offset with no ReLU after it wastes range, and the next norm takes it off
+    peaks = _peaks(chain, batches)
+    for links in _sharing_a_gain(chain):
+        typical = {link.name: float(peaks[link.name].mean()) + 1e-9 for link in links}
+        loudness = torch.stack([peaks[name] / level for name, level in typical.items()]).amax(0)
+        unit = _TOP / max(typical.values())
+        gain = unit / loudness.clamp_min(1 / _MAX_GAIN)
+        for name, sources, step in links:
+            # Runtimes keep an upsampling in int8 only if it keeps its input's scale.
+            step.scale = unit * typical[sources[0] if isinstance(step, Upsample) else name] / (255 - step.zero)
+            if isinstance(step, Conv):
+                step.norm.weight.mul_(gain)
+                step.norm.bias.mul_(gain)
+        for _, sources, step in chain.links:
+            if isinstance(step, Conv) and sources[0] in typical:
+                _undo(gain, step)
+    refresh_norms(chain, batches)
+
+
+def _peaks(chain: Chain, batches: Sequence[Tensor]) -> dict[str, Tensor]:
+    peaks, powers = defaultdict(list), defaultdict(list)
+
+    def observe(link: Link, inputs: list[Tensor]) -> Tensor:
+        x = in_float(link, inputs)
+        peaks[link.name].append(x.abs().amax((2, 3)))
+        powers[link.name].append(x.square().mean((2, 3)))
+        return x
 
     for batch in batches:
         chain(batch, observe)
-
-    ranges = {}
-    for names in _sharing_a_gain(chain):
-        gain = _gain(chain, names, torch.stack([peaks[name] for name in names]).amax((0, 1)))
-        for name in names:
-            ranges[name] = Range(gain.clone(), (peaks[name] * gain).amax(1) * torch.tensor([-_HEADROOM, _HEADROOM]))
-    return ranges
+    found = {name: torch.cat(rows).quantile(_PHOTOS_WITHIN, 0) for name, rows in peaks.items()}
+    for name in (link.name for link in chain.links if link.step.signed):
+        found[name].clamp_max_(_DEVIATIONS * torch.cat(powers[name]).mean(0).sqrt())
+    return found
 
 
-def _sharing_a_gain(chain: Chain) -> Iterable[list[str]]:
+def _sharing_a_gain(chain: Chain) -> Iterable[list[Link]]:
     """Only a convolution has weights to change a gain with. Any other step passes its inputs' gain on."""
     owner: dict[str, str] = {}
-    for (name, sources), step in chain:
+    for name, sources, step in chain.links:
         owner[name] = name
-        if not isinstance(step, FoldedConv):
+        if not isinstance(step, Conv):
             joined = {owner[source] for source in sources}
             owner = {key: name if value in joined else value for key, value in owner.items()}
     groups = defaultdict(list)
-    for name, key in owner.items():
-        groups[key].append(name)
+    for link in chain.links:
+        groups[owner[link.name]].append(link)
     return groups.values()
 
 
-def _gain(chain: Chain, names: list[str], peak: Tensor) -> Tensor:
-    readers = [step.conv for link, step in chain if isinstance(step, FoldedConv) and link.sources[0] in names]
-    # A depthwise reader undoes a gain for free. A dense one pays in the precision of its weights, so meet it halfway.
-    power = 1.0 if all(conv.groups == conv.in_channels for conv in readers) else 0.5
-    return ((peak.max() + 1e-9) / (peak + 1e-9)).pow(power).clamp_max(_MAX_GAIN)
+def _undo(gain: Tensor, step: Conv) -> None:
+    weight, groups = step.conv.weight, step.conv.groups
+    size = weight.flatten(1).norm(dim=1)
+    weight /= gain.view(groups, -1, 1, 1).repeat_interleave(len(weight) // groups, 0)
+    if step.training:  # its norm cancels a filter's size, but the optimiser's steps are relative to it
+        weight *= (size / weight.flatten(1).norm(dim=1).clamp_min(1e-12)).view(-1, 1, 1, 1)

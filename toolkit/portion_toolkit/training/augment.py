@@ -21,16 +21,22 @@ class Batch(NamedTuple):
     whole: Tensor  # [B]: shows one photo, not parts of two
 
 
-def augment(pixels: Tensor, targets: Tensor) -> Batch:
-    """`pixels` is [B, H, W, 3] uint8. Amounts are per unit of area, so a food that is zoomed is a larger portion."""
+def augment(pixels: Tensor, targets: Tensor, window: tuple[int, int] | None = None) -> Batch:
+    """`pixels` is [B, H, W, 3] uint8. Amounts are per unit of area, so a food that is zoomed is a larger portion.
+
+    A `window` (width, height) keeps only that many pixels, around the middle of the first target.
+    """
     count, height, width, _ = pixels.shape
-    device, rows, columns = pixels.device, height // PATCH, width // PATCH
+    kept_width, kept_height = window or (width, height)
+    device, rows, columns = pixels.device, kept_height // PATCH, kept_width // PATCH
     angle = math.pi * torch.where(torch.rand(count) < _TURNED, 2 * torch.rand(count), torch.randint(2, (count,)))
     zoom, mirror = (_ZOOM * _uniform(count)).exp(), _uniform(count).sign()
-    cos, sin, aspect = angle.cos() / zoom, angle.sin() / zoom, height / width
-    dx, dy = _SHIFT * _uniform(2, count)
-    warp = torch.stack([cos * mirror, -sin * aspect, dx, sin * mirror / aspect, cos, dy], 1).view(-1, 2, 3).to(device)
-    images = _resample(pixels.permute(0, 3, 1, 2).float(), warp, height, width)
+    cos, sin = angle.cos() / zoom, angle.sin() / zoom
+    turn = torch.stack([cos * mirror, -sin, sin * mirror, cos], 1).view(-1, 2, 2)
+    turn *= torch.tensor([kept_width, kept_height]) / torch.tensor([[width], [height]])
+    shift = _SHIFT * _uniform(count, 2).to(device) + (_middle(targets[:, 0]) if window else 0)
+    warp = torch.cat([turn.to(device), shift[..., None]], 2)
+    images = _resample(pixels.permute(0, 3, 1, 2).float(), warp, kept_height, kept_width)
     targets = F.avg_pool2d(_resample(targets.float(), warp, 2 * rows, 2 * columns), 2)
 
     light = (0.15 * torch.randn(count, 1, 1, 1) + 0.04 * torch.randn(count, 3, 1, 1)).exp()
@@ -49,9 +55,19 @@ def _uniform(*shape: int) -> Tensor:
     return 2 * torch.rand(shape) - 1
 
 
+def _positions(count: int, device: torch.device) -> Tensor:
+    return (2 * torch.arange(count, device=device) + 1) / count - 1
+
+
+def _middle(maps: Tensor) -> Tensor:
+    """[B, h, w] to each map's centre of mass [B, 2], as x and y on -1..1."""
+    profiles = (maps.sum(1) + 1e-6, maps.sum(2) + 1e-6)
+    return torch.stack([each @ _positions(each.shape[1], maps.device) / each.sum(1) for each in profiles], 1)
+
+
 def _resample(x: Tensor, warp: Tensor, height: int, width: int) -> Tensor:
     """What a turn brings into the frame is mirrored from inside it, in the pixels and the targets alike."""
-    ys, xs = ((2 * torch.arange(size, device=x.device) + 1) / size - 1 for size in (height, width))
+    ys, xs = _positions(height, x.device), _positions(width, x.device)
     warp = warp[..., None, None]
     grid = warp[:, :, 0] * xs + (warp[:, :, 1] * ys[:, None] + warp[:, :, 2])
     return F.grid_sample(x, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False)

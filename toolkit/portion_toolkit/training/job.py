@@ -1,5 +1,6 @@
 """What every stage of a run works from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from portion_toolkit.card import Card
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.photo import load_ahead
+from portion_toolkit.training.augment import augment
 from portion_toolkit.training.recipe import MobileRecipe
 from portion_toolkit.training.rows import Rows
 
@@ -38,6 +40,12 @@ class Job:
             np.uint8,
             lambda start: (pixels.result() for pixels in load_ahead(paths[start:], size)),
         )
+
+    def some_images(self, photos: Rows, count: int) -> Iterator[Tensor]:
+        """Batches to measure a network on. Augmented, their light and framing vary more than the originals' do."""
+        torch.manual_seed(self.recipe.seed)
+        for rows in torch.randint(len(photos), (min(count, 4 * len(photos)),)).split(self.recipe.batch):
+            yield augment(photos[rows].to(self.device), torch.zeros(len(rows), 1, 1, 1, device=self.device)).images
 
 
 def weigh(error: Tensor, total: Tensor) -> Tensor:

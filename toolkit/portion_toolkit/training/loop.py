@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from portion_toolkit.checkpoint import load_tensors, prefixed, save_tensors, under
 from portion_toolkit.console import note, track
 from portion_toolkit.errors import InputError
+from portion_toolkit.training.muon import Muon
 
 SAVE_EVERY_S = 20.0
 _WARM_UP = 0.05
@@ -29,7 +30,7 @@ def fit(
     seed: int,
     state: Path,
 ) -> None:
-    """Minimise `loss(row numbers)`. The rate warms up, then falls to zero. A stage that `state` shows finished is loaded."""
+    """Minimise `loss(row numbers)`. The rate warms up, then falls to zero. A finished `state` is only loaded."""
     steps = max(1, round(epochs * photos / batch))
     optimisers = _Optimisers(model, learning_rate, relative_step)
     start = 0
@@ -65,29 +66,23 @@ def _rows(seed: int, photos: int, start: int, count: int) -> Tensor:
 
 
 class _Optimisers:
-    """AdamW and, given a `relative_step`, Muon for dense convolutions: it gets further in the steps a CPU can afford."""
+    """AdamW and, given a `relative_step`, Muon for dense convolutions."""
 
     def __init__(self, model: nn.Module, learning_rate: float, relative_step: float | None) -> None:
         trained = [p for p in model.parameters() if p.requires_grad]
         dense = {p for p in trained if relative_step and p.ndim == 4 and p.shape[1] > 1}
-        # Muon takes matrices only, so it gets views of the same memory.
-        self.matrices = {p: _as_matrix(p.detach()) for p in trained if p in dense}
         groups = [
             {"params": [p for p in trained if p.ndim > 1 and p not in dense], "weight_decay": 0.05},
             {"params": [p for p in trained if p.ndim == 1], "weight_decay": 0.0},
         ]
         self.all: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, learning_rate, fused=True)]
         if relative_step:
-            # "match_rms_adamw" makes an update's RMS a fifth of the rate.
-            rates = [{"params": [m], "lr": 5 * relative_step * m.std().item()} for m in self.matrices.values()]
-            self.all.append(torch.optim.Muon(rates, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw"))
+            self.all.append(Muon([p for p in trained if p in dense], relative_step))
         self.groups = [(group, group["lr"]) for optimiser in self.all for group in optimiser.param_groups]
 
     def step(self, rate: float) -> None:
         for group, peak in self.groups:
             group["lr"] = peak * rate
-        for weight, matrix in self.matrices.items():
-            matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
         for optimiser in self.all:
             optimiser.step()
 
@@ -108,8 +103,3 @@ class _Optimisers:
                 entry |= {key: torch.empty_like(parameter).copy_(value) for key, value in entry.items() if value.ndim}
         peaks = [peak for _, peak in self.groups]
         self.groups = list(zip((group for each in self.all for group in each.param_groups), peaks, strict=True))
-
-
-def _as_matrix(weight: Tensor) -> Tensor:
-    """A view of a channels-last convolution weight."""
-    return weight.permute(0, 2, 3, 1).view(len(weight), -1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class MobileRecipe:
-    """The phone model. The first three settings apply from ImageNet only: a run keeps the architecture of its `init`."""
+    """The phone model. The first three settings apply from ImageNet only: a run keeps its `init`'s architecture."""
 
     encoder: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     width: int = 192
@@ -14,9 +14,11 @@ class MobileRecipe:
     teacher_epochs: int = 30
     components: int = 64  # of the teacher's features, for the student to match
     epochs: int | None = None  # None: 220 from ImageNet, 40 from a trained model
-    int8_share: float = 0.04  # the quantization-aware stage's length, as a share of the student's
+    window: tuple[int, int] = (160, 160)
+    whole_share: float = 0.2
+    whole_rate: float = 0.2
+    coarsest: float = 4.0  # the student trains with activations rounded from 1 to this many times as coarsely as int8
     batch: int = 16
     learning_rate: float = 2e-3  # of AdamW, which trains all but the dense convolutions
     relative_step: float = 0.005  # of Muon, which trains those: each step, as a share of the weights' size
-    int8_learning_rate: float = 4e-5
     seed: int = 0

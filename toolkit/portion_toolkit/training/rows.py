@@ -1,4 +1,4 @@
-"""Arrays with one row per photo, kept on disk: memory does not grow with the dataset, and a killed run keeps its work."""
+"""One row per photo, kept on disk: memory does not grow with the dataset, and a killed run keeps its work."""
 
 import math
 from collections.abc import Callable, Iterable

@@ -20,16 +20,16 @@ from portion_toolkit.errors import InputError
 from portion_toolkit.files import exclusive, visible, write_text
 from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.photo import load_ahead
+from portion_toolkit.quantization.weights import settle
 from portion_toolkit.run_folder import CARD, PLAN, PRIVATE, WEIGHTS, WORK, locate, read_card, write_held_out
 from portion_toolkit.training.describe import measure, new_card, once, pretrained_source
 from portion_toolkit.training.device import best_device
-from portion_toolkit.training.int8 import measure_ranges, tune_for_int8
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.recipe import MobileRecipe
 from portion_toolkit.training.student import distil
 from portion_toolkit.training.teacher import load_teacher, teach
 
-INT8_COST_LIMIT = 0.5  # PMAE points that the quantization-aware stage may cost the float model
+INT8_COST_LIMIT = 0.5  # PMAE points that rounding its weights may cost the float model
 
 
 def train(
@@ -82,16 +82,17 @@ def _run(job: Job, out: Path, plan: dict, start: Checkpoint | None, splits: dict
 
     photos, targets = job.photos(), teach(job, vit)
     del vit
-    distil(job, model.to(job.device, memory_format=torch.channels_last), photos, targets)  # type: ignore[call-overload]
-    ranges = measure_ranges(job, model, photos, targets)
-    tuned = tune_for_int8(job, model, ranges, photos, targets)
+    model.to(job.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    distil(job, model, photos, targets, has_ranges=start is not None)
+    settled = copy.deepcopy(model)
+    settle(settled.body, settled.body.convs, job.some_images(photos, 256))
 
-    before, after = (Checkpoint(card, copy.deepcopy(each).cpu(), ranges) for each in (model, tuned))
+    before, after = (Checkpoint(card, each.cpu()) for each in (model, settled))
     was, now = measure(before, splits["val"]), measure(after, splits["val"])
     cost = round(max((now.pmae[name] - was.pmae[name] for name in now.pmae), default=0.0), 2)
     kept = cost <= INT8_COST_LIMIT
     if not kept:
-        note(f"Fitting to int8 cost {cost} PMAE points on validation, so the weights from before it are kept.")
+        note(f"Rounding the weights to int8 cost {cost} PMAE points on validation, so they stay as they were.")
     card.error = {"val": now if kept else was}
     if splits["test"]:
         card.error["test"] = measure(after if kept else before, splits["test"])

@@ -1,11 +1,15 @@
 """Distil the teacher's per-patch amounts and features into the phone model."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.models.mobile import Mobile
-from portion_toolkit.quantization.chain import trace
+from portion_toolkit.quantization.chain import rounded
+from portion_toolkit.quantization.ranges import fit_ranges, refresh_norms
+from portion_toolkit.quantization.weights import settle
 from portion_toolkit.training.augment import augment
 from portion_toolkit.training.device import mixed_precision, slow_layers_in_float32
 from portion_toolkit.training.job import Job, weigh
@@ -16,9 +20,13 @@ _MACROS = ("fat_g", "carb_g", "protein_g")
 _MACRO_WEIGHT = 0.3
 _FEATURE_WEIGHT = 1.5
 _CLASS_WEIGHT = 0.3
+# The first layers cost the most to train and change the most when their weights are rounded. So they are rounded and
+# frozen early, and the rest learns with them as they will ship.
+_STEM = ("stem",)
+_EARLY = ("fine_1", "fine_2_0")
 
 
-def distil(job: Job, model: Mobile, photos: Rows, targets: Rows) -> None:
+def distil(job: Job, model: Mobile, photos: Rows, targets: Rows, *, has_ranges: bool) -> None:
     card, device, recipe = job.card, job.device, job.recipe
     count = len(card.quantities)
     importance = torch.tensor([_MACRO_WEIGHT if name in _MACROS else 1.0 for name in card.quantities], device=device)
@@ -26,14 +34,17 @@ def distil(job: Job, model: Mobile, photos: Rows, targets: Rows) -> None:
     classes = torch.tensor([card.classes.index(s.food) if s.food in card.classes else -1 for s in job.samples])
     torch.manual_seed(recipe.seed)
     mimic = nn.Linear(model.width, targets.array.shape[1] - count - 1).to(device)
-    # The stem works on the most pixels and has the least to learn. Frozen and folded, it costs far less.
-    stem = trace(model.body.stem.requires_grad_(False))
+    model.train()
+    _freeze(model, _STEM)
+    if not has_ranges:
+        fit_ranges(model.body, list(job.some_images(photos, 128)))
+    _settle_frozen(job, model, photos)
 
-    def loss(rows: Tensor) -> Tensor:
-        images, wanted, whole = augment(photos[rows].to(device), targets[rows].to(device))
+    def loss(window: tuple[int, int] | None, rows: Tensor) -> Tensor:
+        images, wanted, whole = augment(photos[rows].to(device), targets[rows].to(device), window)
         amounts, food, description = wanted[:, :count], wanted[:, count], wanted[:, count + 1 :]
         with mixed_precision(device):
-            features = model.body.after_stem(stem(images))
+            features = model.body(images, rounded(recipe.coarsest * (1.01 - torch.rand(()).item())))
         features = features.float()
         shares, total = model.head.shares(features), amounts.mean((2, 3))
         # Poisson deviance aims at a patch's mean. Absolute error aims at its median, and medians add up to too little.
@@ -47,17 +58,35 @@ def distil(job: Job, model: Mobile, photos: Rows, targets: Rows) -> None:
             value = value + _CLASS_WEIGHT * F.cross_entropy(logits, wanted_class[named], label_smoothing=0.05)
         return value
 
-    with slow_layers_in_float32(model, device):
-        fit(
-            "Student",
-            nn.ModuleList([model.train(), mimic]),
-            loss,
-            photos=len(photos),
-            epochs=job.epochs,
-            batch=recipe.batch,
-            learning_rate=recipe.learning_rate,
-            relative_step=recipe.relative_step,
-            seed=recipe.seed,
-            state=job.work / "student.safetensors",
-        )
-    model.eval().requires_grad_(True)
+    def stage(title: str, state: str, window: tuple[int, int] | None, share: float, rate: float) -> None:
+        with slow_layers_in_float32(model, device):
+            fit(
+                title,
+                nn.ModuleList([model, mimic]),
+                partial(loss, window),
+                photos=len(photos),
+                epochs=job.epochs * share,
+                batch=recipe.batch,
+                learning_rate=recipe.learning_rate * rate,
+                relative_step=recipe.relative_step * rate,
+                seed=recipe.seed + (window is None),
+                state=job.work / f"{state}.safetensors",
+            )
+
+    stage("Student, close-ups", "student1", recipe.window, 1 - recipe.whole_share, 1.0)
+    refresh_norms(model.body, job.some_images(photos, 512))
+    model.eval()  # from here on, an answer does not depend on what else is in the batch
+    _freeze(model, _EARLY)
+    _settle_frozen(job, model, photos)
+    stage("Student, whole photos", "student2", None, recipe.whole_share, recipe.whole_rate)
+
+
+def _freeze(model: Mobile, prefixes: tuple[str, ...]) -> None:
+    for name, _, step in model.body.links:
+        if name.startswith(prefixes):
+            step.eval().requires_grad_(False)
+
+
+def _settle_frozen(job: Job, model: Mobile, photos: Rows) -> None:
+    frozen = [step for step in model.body.convs if not step.conv.weight.requires_grad]
+    settle(model.body, frozen, job.some_images(photos, 128))

@@ -146,7 +146,7 @@ def _fit_amounts(job: Job, title: str, state: str, patches: Patches) -> Callable
 
 
 def _food_finder(tokens: Tensor, amounts: Tensor) -> Callable[[Tensor], Tensor]:
-    """A linear discriminant between food and the rest, seeded with each photo's peaks and refitted to its own answers."""
+    """A linear discriminant of food from the rest, seeded with each photo's peaks and refitted to its own answers."""
     flat = tokens.permute(0, 2, 3, 1).flatten(0, 2)
     peaks = F.interpolate(amounts / amounts.amax((2, 3), keepdim=True), scale_factor=2, mode="bilinear")
     is_food = (peaks > max(0.4, peaks.median().item())).float().flatten()

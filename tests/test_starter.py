@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -52,12 +53,12 @@ def test_executorch_convolutions_are_int8(starter_exports, tmp_path):
     _flatc_decompile(
         str(tmp_path), f"{serialization.__path__[0]}/schema.fbs", str(tmp_path / "graph.bin"), ["--raw-binary"]
     )
-    graph = json.loads((tmp_path / "graph.json").read_text())
+    graph = json.loads(re.sub(r"\binf\b", "Infinity", (tmp_path / "graph.json").read_text()))
     tensors = [value["xvalue_union"].get("tensor_value", value["xvalue_union"]) for value in graph["xvalues"]]
     types = {tensor.get("id_out", 0): tensor["datatype"] for tensor in tensors}
     convs = [node["xnode_union"] for node in graph["xnodes"] if "Conv" in node["xnode_union_type"]]
     found = Counter((types[conv.get("input1_id", 0)], types[conv["filter_id"]]) for conv in convs)
-    assert found == {("xnn_datatype_qint8", "xnn_datatype_qcint8"): 49}
+    assert found == {("xnn_datatype_qint8", "xnn_datatype_qcint8"): 50}
 
 
 def test_accuracy_on_nutrition5k(real_data):

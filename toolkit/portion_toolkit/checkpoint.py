@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import timm
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -40,11 +39,6 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
 def load_checkpoint(folder: Path) -> Checkpoint:
     card = read_card(folder)
     tensors = load_tensors(folder / WEIGHTS)
-    # timm would follow a name such as "hf-hub:..." to the network.
-    if card.architecture.get("encoder") not in timm.list_models("mobilenet*"):
-        raise InputError(
-            f"{folder} names an encoder that this release does not have: {card.architecture.get('encoder')}."
-        )
     try:
         model = Mobile(card)
         model.load_state_dict(tensors)

@@ -18,12 +18,12 @@ def main(
     init: Annotated[
         str, typer.Option(help="The weights to start from: starter, imagenet or a run folder.")
     ] = "starter",
-    epochs: Annotated[int | None, typer.Option(min=1, help="Default: 40, or 220 from imagenet.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Default: 40, or 260 from imagenet.")] = None,
     image_teacher: Annotated[str | None, typer.Option(help="A timm ViT to distil. Default: DINOv2-S.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the splits and the training.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Train a phone model: distil an image teacher into it, then fit it to int8. The same command resumes a run."""
+    """Train a phone model: distil an image teacher into it, fit for int8. The same command resumes a run."""
     with running():
         from portion_toolkit.training import MobileRecipe, train
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.card import CLASS_SCORES, Card
+from portion_toolkit.errors import InputError
 from portion_toolkit.quantization.chain import trace
 
 # One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
@@ -27,11 +28,33 @@ def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Seq
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
+class _ScaledSkip(nn.Module):
+    """A residual block whose skip path has a scale for each channel.
+
+    The block that ends MobileNetV4's stride-16 stage makes half of its channels 30 times as loud as the others. With a
+    plain skip, no rescaling could fill int8's levels both before and after it.
+    """
+
+    def __init__(self, block: nn.Module, spread: Tensor) -> None:
+        """`spread` is the standard deviation of each input channel, so that the skip starts as nearly the identity."""
+        super().__init__()
+        conv, norm = nn.Conv2d(len(spread), len(spread), 1, groups=len(spread), bias=False), nn.BatchNorm2d(len(spread))
+        nn.init.ones_(conv.weight)
+        norm.weight.data.copy_(spread)
+        vars(block)["has_skip"] = False
+        self.block, self.skip = block, nn.Sequential(conv, norm)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.block(x) + self.skip(x)
+
+
 class Body(nn.Module):
     """Normalised pixels [B, 3, H, W] to patch features [B, width, H/16, W/16]. This is the part that runs in int8."""
 
     def __init__(self, net: timm.models.MobileNetV3, width: int) -> None:
         super().__init__()
+        *before, last = net.blocks[2]
+        net.blocks[2][-1] = _ScaledSkip(last, torch.stack([block.pw_proj.bn.weight for block in before]).norm(dim=0))
         self.stem = nn.Sequential(net.conv_stem, net.bn1, net.blocks[0])  # stride 4
         self.fine, self.coarse = net.blocks[1:3], net.blocks[3]  # strides 16 and 32
         fine_width, coarse_width = self._widths()
@@ -77,8 +100,10 @@ class Mobile(nn.Module):
     def __init__(self, card: Card, encoder: nn.Module | None = None) -> None:
         """`encoder` is the card's timm model with pretrained weights. Left out, its weights are random."""
         super().__init__()
-        self.width = int(str(card.architecture["width"]))
-        self.body = trace(Body(encoder or timm.create_model(str(card.architecture["encoder"])), self.width))
+        name, self.width = str(card.architecture["encoder"]), int(str(card.architecture["width"]))
+        if name not in timm.list_models("mobilenetv4_conv*"):  # timm would follow "hf-hub:..." to the network
+            raise InputError(f"The model names an encoder that is not one of timm's mobilenetv4_conv: {name}.")
+        self.body = trace(Body(encoder or timm.create_model(name), self.width))
         self.head = Head(self.width, card.means, len(card.classes))
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:

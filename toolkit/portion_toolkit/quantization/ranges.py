@@ -34,19 +34,22 @@ def fit_ranges(chain: Chain, batches: Sequence[Tensor]) -> None:
         if conv.signed and conv.training:
             conv.norm.bias.zero_()  # an offset with no ReLU after it wastes range, and the next norm takes it off
     peaks = _peaks(chain, batches)
+    inputs = {link.sources[0] for link in chain.links if isinstance(link.step, Conv)} | {chain.links[-1].name}
     for links in _sharing_a_gain(chain):
-        typical = {link.name: float(peaks[link.name].mean()) + 1e-9 for link in links}
-        loudness = torch.stack([peaks[name] / level for name, level in typical.items()]).amax(0)
-        unit = _TOP / max(typical.values())
-        gain = unit / loudness.clamp_min(1 / _MAX_GAIN)
+        names = [link.name for link in links]
+        # A term's rounding matters only beside its sum, so the gains go by what convolutions read.
+        read = torch.stack([peaks[name] for name in names if name in inputs]) + 1e-9
+        gain = 1 / (read / read.mean(1, keepdim=True)).amax(0).clamp_min(1 / _MAX_GAIN)
+        gain *= _TOP / (read * gain).max()
         for name, sources, step in links:
             # Runtimes keep an upsampling in int8 only if it keeps its input's scale.
-            step.scale = unit * typical[sources[0] if isinstance(step, Upsample) else name] / (255 - step.zero)
+            top = (peaks[sources[0] if isinstance(step, Upsample) else name] * gain).max()
+            step.scale = max(float(top), 1e-6) / (255 - step.zero)
             if isinstance(step, Conv):
                 step.norm.weight.mul_(gain)
                 step.norm.bias.mul_(gain)
         for _, sources, step in chain.links:
-            if isinstance(step, Conv) and sources[0] in typical:
+            if isinstance(step, Conv) and sources[0] in names:
                 _undo(gain, step)
     refresh_norms(chain, batches)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from portion_toolkit.models.mobile import PATCH, normalise
+from portion_toolkit.models.mobile import PATCH, PIXEL_ZERO, normalise
 
 _TURNED = 0.7  # share of photos turned by any angle; the rest are only flipped
 _SPLICED = 0.5
@@ -39,8 +39,7 @@ def augment(pixels: Tensor, targets: Tensor, window: tuple[int, int] | None = No
     images = _resample(pixels.permute(0, 3, 1, 2).float(), warp, kept_height, kept_width)
     targets = F.avg_pool2d(_resample(targets.float(), warp, 2 * rows, 2 * columns), 2)
 
-    light = (0.15 * torch.randn(count, 1, 1, 1) + 0.04 * torch.randn(count, 3, 1, 1)).exp()
-    images = (images * light.to(device)).clamp_(0, 255)
+    images = _relight(images)
 
     # Right of a cut between two patches, take the neighbouring photo.
     cuts = torch.randint(columns // 3, columns - columns // 3 + 1, (count,))
@@ -49,6 +48,15 @@ def augment(pixels: Tensor, targets: Tensor, window: tuple[int, int] | None = No
     images = torch.where(own.repeat_interleave(PATCH, 3), images, images.roll(1, 0))
     targets = torch.where(own, targets, targets.roll(1, 0))
     return Batch(normalise(images).contiguous(memory_format=torch.channels_last), targets, cuts == columns)
+
+
+def _relight(images: Tensor) -> Tensor:
+    """Another exposure, white balance, contrast and saturation."""
+    exposure, contrast, saturation = (0.15 * torch.randn(3, len(images), 1, 1, 1)).exp().to(images.device)
+    balance = (0.04 * torch.randn(len(images), 3, 1, 1)).exp().to(images.device)
+    images = (images * (exposure * balance)).clamp_(0, 255)
+    grey = images.mean(1, keepdim=True)
+    return images.sub_(grey).mul_(saturation).add_((grey - PIXEL_ZERO) * contrast + PIXEL_ZERO).clamp_(0, 255)
 
 
 def _uniform(*shape: int) -> Tensor:

@@ -48,7 +48,7 @@ def train(
     start = None if str(init) == "imagenet" else load_checkpoint(locate(init))
     splits = cut(_pool(datasets), start.card.seen if start else Seen(), recipe.seed)
     card = new_card(recipe, splits, [dataset.source for dataset in datasets], start.card if start else None)
-    epochs = recipe.epochs or (40 if start else 220)
+    epochs = recipe.epochs or (40 if start else 260)
     plan = {
         **asdict(recipe),
         "init": hashlib.sha256((locate(init) / WEIGHTS).read_bytes()).hexdigest() if start else "imagenet",

@@ -3,17 +3,19 @@
 from functools import partial
 
 import torch
+from timm.layers import drop_path
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.models.mobile import Mobile
-from portion_toolkit.quantization.chain import rounded
+from portion_toolkit.quantization.chain import Add, Compute, Link, rounded
 from portion_toolkit.quantization.ranges import fit_ranges, refresh_norms
 from portion_toolkit.quantization.weights import settle
 from portion_toolkit.training.augment import augment
 from portion_toolkit.training.device import mixed_precision, slow_layers_in_float32
 from portion_toolkit.training.job import Job, weigh
 from portion_toolkit.training.loop import fit
+from portion_toolkit.training.recipe import MobileRecipe
 from portion_toolkit.training.rows import Rows
 
 _MACROS = ("fat_g", "carb_g", "protein_g")
@@ -44,7 +46,7 @@ def distil(job: Job, model: Mobile, photos: Rows, targets: Rows, *, has_ranges: 
         images, wanted, whole = augment(photos[rows].to(device), targets[rows].to(device), window)
         amounts, food, description = wanted[:, :count], wanted[:, count], wanted[:, count + 1 :]
         with mixed_precision(device):
-            features = model.body(images, rounded(recipe.coarsest * (1.01 - torch.rand(()).item())))
+            features = model.body(images, _roughly(recipe))
         features = features.float()
         shares, total = model.head.shares(features), amounts.mean((2, 3))
         # Poisson deviance aims at a patch's mean. Absolute error aims at its median, and medians add up to too little.
@@ -79,6 +81,18 @@ def distil(job: Job, model: Mobile, photos: Rows, targets: Rows, *, has_ranges: 
     _freeze(model, _EARLY)
     _settle_frozen(job, model, photos)
     stage("Student, whole photos", "student2", None, recipe.whole_share, recipe.whole_rate)
+
+
+def _roughly(recipe: MobileRecipe) -> Compute:
+    """Rounding that is anything from finer than int8's to far coarser teaches the network to ignore it."""
+    compute = rounded(recipe.coarsest * (1.01 - torch.rand(()).item()))
+
+    def skipping_blocks(link: Link, inputs: list[Tensor]) -> Tensor:
+        if isinstance(link.step, Add) and link.step.signed:  # a residual sum, not the one that fuses two maps
+            inputs[0] = drop_path(inputs[0], recipe.drop_path, link.step.training)
+        return compute(link, inputs)
+
+    return skipping_blocks
 
 
 def _freeze(model: Mobile, prefixes: tuple[str, ...]) -> None:

@@ -14,7 +14,7 @@ from portion_toolkit.card import Seen
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
 from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO
-from portion_toolkit.training import MobileRecipe, augment, loop, run, train
+from portion_toolkit.training import MobileRecipe, augment, loop, run, student, train
 from portion_toolkit.training.muon import orthogonalise
 from portion_toolkit.training.rows import Rows
 
@@ -131,6 +131,14 @@ def test_mistakes_stop_before_training_and_do_not_tie_up_the_folder(few, quick, 
     with pytest.raises(InputError, match=r"row 6: .*secret-4.png is not a JPEG"):
         train(few, tmp_path / "run", recipe=quick)
     assert not (tmp_path / "run/private/plan.json").exists()
+
+
+def test_in_bfloat16(few, quick, tmp_path, monkeypatch):
+    """Emulated where the CPU lacks it."""
+    monkeypatch.setattr(student, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
+    train(few, tmp_path / "run", recipe=replace(quick, epochs=1, window=(64, 64)))
+    before, after = (open_model(each).model.body.convs[-1].conv.weight for each in (None, tmp_path / "run"))
+    assert after.dtype == torch.float32 and 0 < (after - before).norm() < 0.1 * before.norm()
 
 
 def test_from_imagenet(few, quick, tmp_path, monkeypatch):

@@ -58,7 +58,7 @@ def _moments(chain: Chain, convs: Sequence[Conv], batches: Iterable[Tensor]) -> 
 
 def _patches(conv: nn.Conv2d, x: Tensor) -> Tensor:
     """[groups, K, N]: what the filters see at some random places."""
-    x = F.pad(x, [int(size) for size in reversed(conv.padding) for _ in range(2)])
+    x = F.pad(x, [int(conv.padding[axis]) for axis in (1, 1, 0, 0)])
     for axis in (0, 1):
         x = x.unfold(2 + axis, conv.kernel_size[axis], conv.stride[axis])
     places = torch.randperm(x.shape[2] * x.shape[3])[:_PATCHES]

@@ -56,7 +56,7 @@ def test_executorch_convolutions_are_int8(starter_exports, tmp_path):
     graph = json.loads(re.sub(r"\binf\b", "Infinity", (tmp_path / "graph.json").read_text()))
     tensors = [value["xvalue_union"].get("tensor_value", value["xvalue_union"]) for value in graph["xvalues"]]
     types = {tensor.get("id_out", 0): tensor["datatype"] for tensor in tensors}
-    convs = [node["xnode_union"] for node in graph["xnodes"] if "Conv" in node["xnode_union_type"]]
+    convs = [node["xnode_union"] for node in graph["xnodes"] if "Conv2d" in node["xnode_union_type"]]
     found = Counter((types[conv.get("input1_id", 0)], types[conv["filter_id"]]) for conv in convs)
     assert found == {("xnn_datatype_qint8", "xnn_datatype_qcint8"): 50}
 

@@ -31,7 +31,7 @@ def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Seq
 class _ScaledSkip(nn.Module):
     """A residual block whose skip path has a scale for each channel.
 
-    The block that ends MobileNetV4's stride-16 stage makes half of its channels 30 times as loud as the others. With a
+    The block that ends MobileNetV4's stride-16 stage makes a third of its channels 30 times as loud as most. With a
     plain skip, no rescaling could fill int8's levels both before and after it.
     """
 

@@ -1,5 +1,6 @@
 import csv
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,12 @@ from portion_export.bench import Timing
 from portion_export.cli import evaluate as evaluate_cli
 from portion_export.cli import export as export_cli
 from portion_export.cli import predict as predict_cli
+from portion_toolkit.cli import data as data_cli
 from portion_toolkit.cli import train as train_cli
-from portion_toolkit.training import MobileRecipe, train
+from portion_toolkit.rendering import render
+from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
 
-APPS = {"train": train_cli.app, "export": export_cli.app, "predict": predict_cli.app, "eval": evaluate_cli.app}
+APPS = {"train": train_cli.app, "export": export_cli.app, "predict": predict_cli.app, "eval": evaluate_cli.app, "data": data_cli.app}
 
 
 def command(name, *arguments):
@@ -66,13 +69,35 @@ def real_data():
     return Path(os.environ["PORTION_TEST_DATA"])
 
 
+def on_disk(folder, name):
+    """A small random timm model, so that no test downloads one."""
+    torch.manual_seed(0)
+    save_for_hf(timm.create_model(name), folder, safe_serialization=True)
+    return f"local-dir:{folder}"
+
+
 @pytest.fixture(scope="session")
 def tiny_teacher(tmp_path_factory):
-    """A small random ViT on disk, so that no test downloads a model."""
-    folder = tmp_path_factory.mktemp("teacher")
-    torch.manual_seed(0)
-    save_for_hf(timm.create_model("test_vit"), folder, safe_serialization=True)
-    return f"local-dir:{folder}"
+    return on_disk(tmp_path_factory.mktemp("teacher"), "test_vit")
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    return render(tmp_path_factory.mktemp("scenes"), 120, width=128, samples=1)
+
+
+@pytest.fixture(scope="session")
+def tiny_portionnet(tmp_path_factory, tiny_teacher):
+    encoders = (tiny_teacher, on_disk(tmp_path_factory.mktemp("resnet"), "test_resnet"))
+    small = {"image_size": (96, 64), "width": 32, "pointnet": (16, 32), "points": 64, "batch": 8, "accumulate": 1}
+    return PortionNetRecipe(encoders=encoders, epochs=1, learning_rate=3e-3, heights=0.5, **small)
+
+
+@pytest.fixture(scope="session")
+def portionnet(tmp_path_factory, scenes, tiny_portionnet):
+    run = tmp_path_factory.mktemp("portionnet") / "run"
+    train(scenes, run, recipe=replace(tiny_portionnet, epochs=15))
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,9 @@ from portion_toolkit.card import Seen
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
 from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO
-from portion_toolkit.training import MobileRecipe, augment, loop, run, student, train
+from portion_toolkit.training import MobileRecipe, augment, loop, mobile, student, train
 from portion_toolkit.training.muon import orthogonalise
+from portion_toolkit.training.optimisers import Steps
 from portion_toolkit.training.rows import Rows
 
 KILLED_RUN = """
@@ -111,7 +112,7 @@ def test_a_costly_int8_stage_is_dropped(few, quick, tmp_path, monkeypatch):
     def ruin(chain, *_):
         chain.convs[-1].norm.bias.data -= 50
 
-    monkeypatch.setattr(run, "settle", ruin)
+    monkeypatch.setattr(mobile, "settle", ruin)
     card = train(few, tmp_path / "run", recipe=quick)
     assert not card.training["int8_stage_kept"]
     assert open_model(tmp_path / "run").model.body.convs[-1].norm.bias.min() > -25
@@ -135,16 +136,16 @@ def test_mistakes_stop_before_training_and_do_not_tie_up_the_folder(few, quick, 
 
 def test_in_bfloat16(few, quick, tmp_path, monkeypatch):
     """Emulated where the CPU lacks it."""
-    monkeypatch.setattr(student, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
+    monkeypatch.setattr(student, "mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
     train(few, tmp_path / "run", recipe=replace(quick, epochs=1, window=(64, 64)))
     before, after = (open_model(each).model.body.convs[-1].conv.weight for each in (None, tmp_path / "run"))
     assert after.dtype == torch.float32 and 0 < (after - before).norm() < 0.1 * before.norm()
 
 
 def test_from_imagenet(few, quick, tmp_path, monkeypatch):
-    create = run.timm.create_model
+    create = mobile.timm.create_model
     monkeypatch.setattr(
-        run.timm, "create_model", lambda name, **kw: create(name, **({} if "mobilenet" in name else kw))
+        mobile.timm, "create_model", lambda name, **kw: create(name, **({} if "mobilenet" in name else kw))
     )
     card = train(few, tmp_path / "run", init="imagenet", recipe=replace(quick, width=32, image_size=(128, 96)))
     assert open_model(tmp_path / "run").card.image_size == (128, 96) and len(card.training_data) == 1
@@ -177,12 +178,12 @@ def test_a_half_written_row_is_made_again(tmp_path):
     rows = Rows(
         tmp_path / "rows", "", (3, 2), "uint8", lambda start: (torch.full((2,), n).numpy() for n in range(start, 3))
     )
-    assert rows.array.tolist() == [[7, 7], [1, 1], [2, 2]]
+    assert rows[torch.arange(3)].tolist() == [[7, 7], [1, 1], [2, 2]]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
     model = torch.nn.Linear(1, 1)
-    settings = {"photos": 4, "epochs": 1, "batch": 2, "learning_rate": 1, "seed": 0, "state": tmp_path / "state"}
+    settings = {"photos": 4, "epochs": 1, "batch": 2, "steps": Steps(learning_rate=1), "seed": 0, "state": tmp_path / "state"}
     with pytest.raises(InputError, match="loss is nan at step 0"):
         loop.fit("Test", model, lambda _: model.weight.sum() * torch.nan, **settings)
 

@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from portion_toolkit.estimator import Estimator
 from portion_toolkit.photo import Pixels
 
+_TURN_S = 0.5  # a slow model gets fewer calls in each turn
+
 
 class Timing(BaseModel):
     median_ms: float
@@ -22,12 +24,13 @@ def time_together(runs: Sequence[tuple[Estimator, Pixels]], rounds: int = 12, ca
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(rounds):
         for (estimator, pixels), taken in zip(runs, times, strict=True):
+            start = time.perf_counter()
             estimator(pixels)  # refills the caches that the model before it emptied
-            for _ in range(calls):
+            for _ in range(max(1, min(calls, int(_TURN_S / (time.perf_counter() - start))))):
                 start = time.perf_counter()
                 estimator(pixels)
                 taken.append(1000 * (time.perf_counter() - start))
-    quantiles = np.percentile(times, [50, 25, 95], axis=1).T
+    quantiles = [np.percentile(taken, [50, 25, 95]) for taken in times]
     return [Timing(median_ms=median, lower_quartile_ms=low, p95_ms=high) for median, low, high in quantiles]
 
 

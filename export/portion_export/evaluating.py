@@ -1,6 +1,5 @@
 """`evaluate`: a model's error on labelled photos that it has not seen."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,11 +7,12 @@ import numpy as np
 
 from portion_export.runners import open_model
 from portion_toolkit.card import CLASS_SCORES, Card
+from portion_toolkit.console import note
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import Selection, unseen
 from portion_toolkit.errors import InputError
 from portion_toolkit.estimator import Estimator, Outputs, answer_samples
-from portion_toolkit.files import whole_file
+from portion_toolkit.files import write_csv
 from portion_toolkit.metrics import Scores, score
 
 _FIRST_COLUMNS = ["photo", "found_at"]
@@ -24,8 +24,12 @@ def evaluate(
     data: str | Path,
     split: Selection = "test",
     per_photo: str | Path | None = None,
+    clouds: bool = False,
 ) -> Scores:
-    """Score a run folder or an exported file (None: the starter). `per_photo` names a CSV to write as well."""
+    """Score a run folder or an exported file (None: the starter). `per_photo` names a CSV to write as well.
+
+    With `clouds`, a `portionnet` run sees each photo's cloud too, and photos without one are left out.
+    """
     if per_photo is not None:
         _check_replaceable(Path(per_photo))
     everything = read_dataset(data).samples
@@ -39,7 +43,9 @@ def evaluate(
     samples = [s for s in samples if s.labels.keys() & card.means.keys() or (s.food and card.classes)]
     if not samples:
         raise InputError(f"No {split} photo in {data} has a label for {', '.join(card.quantities)}.")
-    outputs = answer_samples(estimator, samples)
+    samples, outputs = (
+        _answer_with_clouds(estimator, samples) if clouds else (samples, answer_samples(estimator, samples))
+    )
     if not all(np.isfinite(values).all() for values in outputs.values()):
         raise InputError("Some of the model's answers are not finite numbers: its file is damaged.")
     if per_photo is not None:
@@ -54,20 +60,27 @@ def _check_replaceable(path: Path) -> None:
         raise InputError(f"{path} exists and is not an earlier per-photo file. Pick another name.")
 
 
+def _answer_with_clouds(estimator: Estimator, samples: Sequence[Sample]) -> tuple[list[Sample], Outputs]:
+    from portion_toolkit.checkpoint import Checkpoint
+    from portion_toolkit.clouds import load_cloud
+    from portion_toolkit.data.check import usable
+
+    if not (isinstance(estimator, Checkpoint) and estimator.takes_clouds):
+        raise InputError("Only the run folder of a portionnet model that trained with clouds can be given them.")
+    if not (kept := [sample for sample in usable(samples) if sample.has_cloud]):
+        raise InputError("None of these photos has a cloud. `portion-data clouds` adds them.")
+    if len(kept) < len(samples):
+        note(f"Left out {len(samples) - len(kept)} photos that have no cloud.")
+    return kept, answer_samples(estimator, kept, lambda sample, pixels: estimator(pixels, load_cloud(sample)))
+
+
 def _write_rows(path: Path, card: Card, samples: Sequence[Sample], outputs: Outputs) -> None:
     names = [*card.quantities, *(["food"] if card.classes else [])]
-    with whole_file(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(_FIRST_COLUMNS + [column for name in names for column in (name, f"{name}_estimate")])
-        for n, sample in enumerate(samples):
-            row: list[object] = [_text(str(sample.photo)), _text(sample.ref)]
-            for name in card.quantities:
-                row += [sample.labels.get(name), round(outputs[name][n].item(), 2)]
-            if card.classes:
-                row += [_text(sample.food or ""), _text(card.classes[outputs[CLASS_SCORES][n].argmax()])]
-            writer.writerow(row)
-
-
-def _text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    rows: list[list[object]] = [[*_FIRST_COLUMNS, *(column for name in names for column in (name, f"{name}_estimate"))]]
+    for n, sample in enumerate(samples):
+        rows.append(row := [str(sample.photo), sample.ref])
+        for name in card.quantities:
+            row += [sample.labels.get(name), round(outputs[name][n].item(), 2)]
+        if card.classes:
+            row += [sample.food, card.classes[outputs[CLASS_SCORES][n].argmax()]]
+    write_csv(path, rows)

@@ -11,11 +11,12 @@ from portion_export.gate_photos import gate_photos
 from portion_export.report import HTML, JSON, Report, write_report
 from portion_export.runners import find_exported
 from portion_export.targets import TARGETS, Precision, TargetName
+from portion_toolkit.card import Card
 from portion_toolkit.checkpoint import load_checkpoint
 from portion_toolkit.console import note
 from portion_toolkit.errors import InputError
 from portion_toolkit.files import exclusive, visible, whole_folder
-from portion_toolkit.run_folder import locate
+from portion_toolkit.run_folder import locate, read_card
 
 
 def export(
@@ -36,12 +37,13 @@ def export(
         raise InputError(f"{run} is already exported. Export from its run folder.")
     if target != "all" and target not in TARGETS:
         raise InputError(f"There is no target {target}. Choose from {', '.join(TARGETS)} or all.")
-    plan = {name: _precisions(name, precision) for name in (TARGETS if target == "all" else [target])}
+    card = read_card(run)
+    plan = {name: _precisions(name, precision, card) for name in (TARGETS if target == "all" else [target])}
     for name in plan:
         _check_ours(report_folder(out, name, passed=True), {JSON, HTML, TARGETS[name].file})
         _check_ours(report_folder(out, name, passed=False), {JSON, HTML})
     checkpoint = load_checkpoint(run)
-    gate = Gate(checkpoint, *gate_photos(run, checkpoint.card, None if data is None else Path(data)))
+    gate = Gate(checkpoint, gate_photos(run, checkpoint.card, None if data is None else Path(data)))
     with exclusive(out):
         return [_export_target(gate, name, precisions, out, thumbnails) for name, precisions in plan.items()]
 
@@ -80,12 +82,16 @@ def _export_target(gate: Gate, target: TargetName, precisions: list[Precision], 
     return report
 
 
-def _precisions(name: TargetName, precision: Precision | Literal["auto"]) -> list[Precision]:
+def _precisions(name: TargetName, precision: Precision | Literal["auto"], card: Card) -> list[Precision]:
+    """Only the phone model has ranges for its activations. Static int8 ruins a ViT that was not trained for it."""
     target = TARGETS[name]
+    offered = [each for each in target.auto + target.on_request if each != "int8" or card.recipe == "mobile"]
     if precision == "auto":
-        return list(target.auto)
-    if precision not in (offered := target.auto + target.on_request):
-        raise InputError(f"{target.title} has no {precision} form. Choose from auto, {', '.join(offered)}.")
+        return [each for each in offered if each in target.auto]
+    if precision not in offered:
+        raise InputError(
+            f"{target.title} has no {precision} form of a {card.recipe} model. Choose from auto, {', '.join(offered)}."
+        )
     return [precision]
 
 

@@ -29,8 +29,9 @@ def convert(checkpoint: Checkpoint, target: TargetName, precision: Precision, fo
 
 
 class Gate:
-    def __init__(self, checkpoint: Checkpoint, real: list[Sample], rendered: list[Sample]) -> None:
-        self.checkpoint, self.real, self.samples = checkpoint, real, real + rendered
+    def __init__(self, checkpoint: Checkpoint, samples: list[Sample]) -> None:
+        self.checkpoint, self.samples = checkpoint, samples
+        self.real = [sample for sample in samples if not sample.rendered]
         self.reference = answer_samples(checkpoint, self.samples)
         self._float_exports: dict[TargetName, Runner] = {}
 

@@ -13,20 +13,20 @@ CHECK_PICTURES = Path(__file__).parent / "check_pictures"
 ENOUGH = 30
 
 
-def gate_photos(run: Path, card: Card, data: Path | None) -> tuple[list[Sample], list[Sample]]:
-    """Real photos that neither training nor calibration saw, and the rendered pictures that top up too small a set."""
+def gate_photos(run: Path, card: Card, data: Path | None) -> list[Sample]:
+    """Photos that neither training nor calibration saw, and the rendered pictures that top up too small a set."""
     if data is None:
-        real = unseen(read_held_out(run), card.seen, "all")
+        given = unseen(read_held_out(run), card.seen, "all")
     else:
         samples = read_dataset(data).samples
-        real = unseen(samples, card.seen, "test")
-        if len(real) < ENOUGH:
-            real = unseen(samples, card.seen, "all")
-        if not real:
+        given = unseen(samples, card.seen, "test")
+        if len(given) < ENOUGH:
+            given = unseen(samples, card.seen, "all")
+        if not given:
             raise InputError(f"The model trained on every plate in {data}. The gate needs photos that it has not seen.")
-    if len(real) >= ENOUGH:
-        return real, []
+    if len(given) >= ENOUGH:
+        return given
     pictures = sorted(CHECK_PICTURES.glob("*.jpg"))
-    if real:
-        note(f"Only {len(real)} real photos to check on: adding {len(pictures)} rendered pictures.")
-    return real, [Sample(photo=picture, ref=f"rendered {picture.stem}") for picture in pictures]
+    if given:
+        note(f"Only {len(given)} photos to check on: adding {len(pictures)} rendered pictures.")
+    return given + [Sample(photo=picture, ref=f"rendered {picture.stem}", rendered=True) for picture in pictures]

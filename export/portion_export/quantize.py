@@ -7,8 +7,9 @@ import torch
 import torch.ao.quantization.fx._decomposed  # registers the quantize operators that all three converters read
 from torch import Tensor, nn
 
+from portion_toolkit.card import Card
 from portion_toolkit.checkpoint import Checkpoint
-from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO, normalise
+from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO, Mobile, normalise
 from portion_toolkit.quantization.chain import INPUT, Chain, Conv, Link, Step
 from portion_toolkit.quantization.weights import int8_weight
 
@@ -38,32 +39,46 @@ class Grid:
         return _OPS.dequantize_per_tensor(x, *self.arguments)
 
 
-class StoredConv(Step):
+class StoredWeight(nn.Module):
+    """Calling it gives the weight back as the file will compute it."""
+
     weight: Tensor
-    weight_scale: Tensor
-    weight_zero: Tensor
+    scale: Tensor
+    zero: Tensor
+
+    def __init__(self, weight: Tensor, stored: Weights, largest: int | None = None) -> None:
+        super().__init__()
+        self.stored, weight = stored, weight.detach().contiguous()
+        if stored in (Weights.INT8, Weights.INT8_EXPANDED):
+            weight, scale = int8_weight(weight, largest)
+            self.register_buffer("scale", scale)
+            self.register_buffer("zero", torch.zeros_like(scale, dtype=torch.int8))
+        self.register_buffer("weight", weight.half() if stored is Weights.HALF else weight)
+
+    def forward(self, *_: Tensor) -> Tensor:
+        if self.stored is Weights.INT8:
+            return _OPS.dequantize_per_channel(self.weight, self.scale, self.zero, 0, -127, 127, torch.int8)
+        if self.stored is Weights.INT8_EXPANDED:
+            return self.weight.float() * self.scale.view(-1, *[1] * (self.weight.ndim - 1))
+        return self.weight.float() if self.stored is Weights.HALF else self.weight
+
+
+class StoredConv(Step):
     bias: Tensor
 
     def __init__(self, step: Conv, stored: Weights) -> None:
         super().__init__(step.signed)
-        self.scale, self.convolve, self.stored = step.scale, step.convolve, stored
-        weight, bias = (tensor.detach().contiguous() for tensor in step.folded())
-        if stored in (Weights.INT8, Weights.INT8_EXPANDED):
-            weight, scale = int8_weight(weight)
-            self.register_buffer("weight_scale", scale)
-            self.register_buffer("weight_zero", torch.zeros_like(scale, dtype=torch.int8))
-        self.register_buffer("weight", weight.half() if stored is Weights.HALF else weight)
-        self.register_buffer("bias", bias)
+        weight, bias = step.folded()
+        self.scale, self.convolve, self.weight = step.scale, step.convolve, StoredWeight(weight, stored)
+        self.register_buffer("bias", bias.detach())
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
-        if self.stored is Weights.INT8:
-            weight = _OPS.dequantize_per_channel(weight, self.weight_scale, self.weight_zero, 0, -127, 127, torch.int8)
-        elif self.stored is Weights.INT8_EXPANDED:
-            weight = weight.float() * self.weight_scale.view(-1, 1, 1, 1)
-        elif self.stored is Weights.HALF:
-            weight = weight.float()
-        return self.convolve(x, weight, self.bias)
+        return self.convolve(x, self.weight(), self.bias)
+
+
+def example_image(card: Card, planar: bool) -> Tensor:
+    width, height = card.image_size
+    return torch.zeros(1, 3, height, width) if planar else torch.zeros(1, height, width, 3, dtype=torch.uint8)
 
 
 class Network(nn.Module):
@@ -77,6 +92,7 @@ class Network(nn.Module):
         self, checkpoint: Checkpoint, weights: Weights, activations: torch.dtype = torch.float32, planar: bool = False
     ) -> None:
         super().__init__()
+        assert isinstance(checkpoint.model, Mobile)
         model = copy.deepcopy(checkpoint.model)
         links = [
             link._replace(step=StoredConv(link.step, weights)) if isinstance(link.step, Conv) else link
@@ -89,10 +105,7 @@ class Network(nn.Module):
         elif not activations.is_floating_point:
             self.grids = {name: Grid(step.scale, step.zero, activations) for name, _, step in links}
             self.grids[INPUT] = Grid(PIXEL_SCALE, PIXEL_ZERO, activations)
-        width, height = checkpoint.card.image_size
-        self.example = (
-            torch.zeros(1, 3, height, width) if planar else torch.zeros(1, height, width, 3, dtype=torch.uint8)
-        )
+        self.example = example_image(checkpoint.card, planar)
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:

@@ -9,10 +9,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from portion_toolkit.card import Card
+from portion_toolkit.clouds import Cloud
 from portion_toolkit.errors import InputError
 from portion_toolkit.estimator import Outputs
 from portion_toolkit.files import whole_file, write_text
 from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.models.portionnet import PortionNet
 from portion_toolkit.photo import Pixels
 from portion_toolkit.run_folder import CARD, WEIGHTS, read_card
 
@@ -22,12 +24,22 @@ class Checkpoint:
     """Calling it runs the float model: plain float32 on the CPU, with no simulated quantization."""
 
     card: Card
-    model: Mobile
+    model: Mobile | PortionNet
     runtime: str = f"PyTorch {torch.__version__}, float32"
 
     @torch.inference_mode()
-    def __call__(self, pixels: Pixels) -> Outputs:
-        return {name: value.numpy() for name, value in self.model(torch.from_numpy(pixels)[None]).items()}
+    def __call__(self, pixels: Pixels, cloud: Cloud | None = None) -> Outputs:
+        """Only a model that `takes_clouds` can be given one."""
+        extra = [as_tensors(cloud, torch.device("cpu"))] if cloud else []
+        return {name: value.numpy() for name, value in self.model(torch.from_numpy(pixels)[None], *extra).items()}
+
+    @property
+    def takes_clouds(self) -> bool:
+        return isinstance(self.model, PortionNet) and self.model.teacher is not None
+
+
+def as_tensors(cloud: Cloud, device: torch.device) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(cloud.points)[None].to(device), torch.tensor([cloud.metric], device=device)
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
@@ -40,7 +52,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     card = read_card(folder)
     tensors = load_tensors(folder / WEIGHTS)
     try:
-        model = Mobile(card)
+        model = PortionNet(card) if card.recipe == "portionnet" else Mobile(card)
         model.load_state_dict(tensors)
         return Checkpoint(card, model.eval())
     except (RuntimeError, KeyError, ValueError):

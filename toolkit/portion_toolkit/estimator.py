@@ -1,6 +1,6 @@
 """The interface that the float model and every exported file answer, so that what uses them is written once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -23,7 +23,11 @@ class Estimator(Protocol):
         ...
 
 
-def answer_samples(estimator: Estimator, samples: Sequence[Sample]) -> Outputs:
-    decoding = load_ahead((sample.photo for sample in samples), estimator.card.image_size)
-    answers = [estimator(pixels.result()) for pixels in track(decoding, "Estimating", len(samples))]
+def answer_samples(
+    estimator: Estimator, samples: Sequence[Sample], ask: Callable[[Sample, Pixels], Outputs] | None = None
+) -> Outputs:
+    """`ask` takes the place of calling the estimator with the pixels alone."""
+    decoding = track(load_ahead((s.photo for s in samples), estimator.card.image_size), "Estimating", len(samples))
+    photos = zip(samples, (pixels.result() for pixels in decoding), strict=True)
+    answers = [ask(sample, pixels) if ask else estimator(pixels) for sample, pixels in photos]
     return {port.name: np.concatenate([answer[port.name] for answer in answers]) for port in estimator.card.outputs}

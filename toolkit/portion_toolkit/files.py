@@ -1,15 +1,18 @@
 """Writes that are whole or absent, whenever the process dies."""
 
+import csv
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from portion_toolkit.errors import InputError
+
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts with one
 
 
 @contextmanager
@@ -27,6 +30,18 @@ def whole_file(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with whole_file(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Text stays text when a spreadsheet opens the file."""
+    with whole_file(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        for row in rows:
+            csv.writer(file).writerow(f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA) else c for c in row)
+
+
+def from_cell(cell: str) -> str:
+    """The text that `write_csv` was given."""
+    return cell.removeprefix("'") if cell[1:].startswith(_FORMULA) else cell
 
 
 @contextmanager
@@ -60,6 +75,19 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{folder} is being written by another process. Wait for it, or pick another --out.") from None
     with held:
+        yield
+
+
+@contextmanager
+def own_folder(folder: Path, marker: str, settings: str) -> Iterator[None]:
+    """Write in a folder that is new, or that the same command began with the same settings."""
+    if (folder / marker).is_file():
+        if (begun := (folder / marker).read_text(encoding="utf-8")) != settings:
+            raise InputError(f"{folder} was begun with other settings: {begun}. Repeat them, or pick another --out.")
+    elif found := visible(folder):
+        raise InputError(f"{folder} already holds {min(found)}. Pick a new or empty folder for --out.")
+    with exclusive(folder):
+        write_text(folder / marker, settings)
         yield
 
 

@@ -7,25 +7,26 @@ fitted with an antialiased bilinear filter, centred on black. A crop or a stretc
 import base64
 import hashlib
 import io
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from portion_toolkit.errors import InputError
+from portion_toolkit.threads import ahead
 
 Pixels = NDArray[np.uint8]  # [H, W, 3], sRGB
 Size = tuple[int, int]  # width, height
 
 SUFFIXES = {".jpg", ".jpeg", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"}
 MAX_PIXELS = 250_000_000
-_FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF")
-_DECODERS = 4
+FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF")
 
 register_heif_opener()
 # Pillow's own limit refuses a 200 MP phone photo.
@@ -34,17 +35,36 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 def load_photo(path: Path, size: Size) -> Pixels:
     """Decode a photo and apply the resize rule."""
+    return fit(load_upright(path, size), size)
+
+
+def load_upright(path: Path, size: Size) -> Image.Image:
+    """Upright and sRGB, with enough pixels to be shrunk into `size`."""
+    with opened(path) as image:
+        # A JPEG decodes much faster at a fraction of its size. Twice the size needed leaves the filter its work.
+        shrink = 2 * min(size[0] / max(image.size), size[1] / min(image.size))
+        image.draft(None, (max(1, round(image.width * shrink)), max(1, round(image.height * shrink))))
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_srgb(image)
+
+
+def upright_size(path: Path) -> Size:
+    with opened(path) as image:
+        on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if on_its_side else image.size
+
+
+@contextmanager
+def opened(path: Path, formats: tuple[str, ...] = FORMATS) -> Iterator[Image.Image]:
+    """Whatever goes wrong in decoding within the block is an `InputError`."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(path, formats=formats) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            # A JPEG decodes much faster at a fraction of its size. Twice the size needed leaves the filter its work.
-            shrink = 2 * min(size[0] / max(image.size), size[1] / min(image.size))
-            image.draft(None, (max(1, round(image.width * shrink)), max(1, round(image.height * shrink))))
-            ImageOps.exif_transpose(image, in_place=True)
-            return fit(_to_srgb(image), size)
+            yield image
     except UnidentifiedImageError:
-        raise InputError(f"{path} is not a JPEG, PNG, HEIC, WebP or AVIF photo.") from None
+        kinds = "JPEG, PNG, HEIC, WebP or AVIF photo" if formats == FORMATS else f"{' or '.join(formats)} image"
+        raise InputError(f"{path} is not a {kinds}.") from None
     except Image.DecompressionBombError:
         raise InputError(f"{path} has more than {MAX_PIXELS // 10**6} megapixels.") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, ImageCms.PyCMSError) as error:
@@ -60,20 +80,13 @@ def fit(image: Image.Image, size: Size) -> Pixels:
         inner = (width, max(1, (2 * h * width + w) // (2 * w)))
     else:
         inner = (max(1, (2 * w * height + h) // (2 * h)), height)
-    frame = Image.new("RGB", size)
+    frame = Image.new(image.mode, size)
     frame.paste(image.resize(inner, Image.Resampling.BILINEAR), ((width - inner[0]) // 2, (height - inner[1]) // 2))
     return np.array(frame)
 
 
 def load_ahead(paths: Iterable[Path], size: Size) -> Iterator[Future[Pixels]]:
-    """Decode on other threads, a few photos ahead of the caller, in order. Each photo's error is in its own future."""
-    with ThreadPoolExecutor(_DECODERS) as pool:
-        waiting: deque[Future[Pixels]] = deque()
-        for path in paths:
-            waiting.append(pool.submit(load_photo, path, size))
-            if len(waiting) > 2 * _DECODERS:
-                yield waiting.popleft()
-        yield from waiting
+    return ahead(partial(load_photo, size=size), paths)
 
 
 def find_photos(folder: Path) -> list[Path]:

@@ -1,7 +1,6 @@
 """The layout of a run folder. Whatever holds a photo or a local path is under `private/`, so the rest can be shared."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -42,7 +41,7 @@ def read_card(run: Path) -> Card:
 
 
 def write_held_out(run: Path, samples: Sequence[Sample]) -> None:
-    write_text(run / HELD_OUT, _SAMPLES.dump_json([replace(s, photo=s.photo.absolute()) for s in samples]).decode())
+    write_text(run / HELD_OUT, _SAMPLES.dump_json([sample.absolute() for sample in samples]).decode())
 
 
 def read_held_out(run: Path) -> list[Sample]:

@@ -33,6 +33,9 @@ def main(
     per_photo: Annotated[
         Path | None, typer.Option(help="Also write each photo's labels and estimates to this CSV.")
     ] = None,
+    clouds: Annotated[
+        bool, typer.Option("--clouds", help="RGB+PC mode: give a portionnet run each photo's cloud too.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure a model's error on labelled photos, beside guessing the mean of its training labels."""
@@ -40,7 +43,7 @@ def main(
         from portion_export.evaluating import evaluate
         from portion_export.runners import find_exported
 
-        scores = evaluate(model, data=data, split=split, per_photo=per_photo)
+        scores = evaluate(model, data=data, split=split, per_photo=per_photo, clouds=clouds)
         if as_json:
             print(scores.model_dump_json())
             return

@@ -4,7 +4,7 @@ It reads only the saved program and its stored weights. Each operation computes 
 the type that the program declares, so fp16 loses precision and overflows as it would between layers on a device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -50,12 +50,48 @@ def _conv(
     groups: Tensor,
     bias: Tensor | None = None,
 ) -> Tensor:
+    return F.conv2d(_padded(x, pad_type, pad, 0), weight, bias, strides.tolist(), 0, dilations.tolist(), int(groups))
+
+
+def _padded(x: Tensor, pad_type: str, pad: Tensor, value: float) -> Tensor:
     if pad_type not in ("custom", "valid"):
-        raise InputError(f"The Core ML evaluator does not know conv with {pad_type} padding.")
+        raise InputError(f"The Core ML evaluator does not know {pad_type} padding.")
     top, bottom, left, right = pad.tolist() if pad_type == "custom" else (0, 0, 0, 0)
-    return F.conv2d(
-        F.pad(x, (left, right, top, bottom)), weight, bias, strides.tolist(), 0, dilations.tolist(), int(groups)
-    )
+    return F.pad(x, (left, right, top, bottom), value=value)
+
+
+def _max_pool(
+    x: Tensor, kernel_sizes: Tensor, strides: Tensor, pad_type: str, pad: Tensor, ceil_mode: Tensor
+) -> Tensor:
+    padded = _padded(x, pad_type, pad, -torch.inf)
+    return F.max_pool2d(padded, kernel_sizes.tolist(), strides.tolist(), ceil_mode=bool(ceil_mode))
+
+
+def _layer_norm(
+    x: Tensor, axes: Tensor, epsilon: Tensor, gamma: Tensor | None = None, beta: Tensor | None = None
+) -> Tensor:
+    own = axes.tolist()
+    last = list(range(-len(own), 0))
+    moved = x.movedim(own, last)
+    return F.layer_norm(moved, moved.shape[-len(own) :], gamma, beta, float(epsilon)).movedim(last, own)
+
+
+def _concat(values: list[Tensor], axis: int, interleave: bool) -> Tensor:
+    axis %= values[0].ndim
+    return torch.stack(values, axis + 1).flatten(axis, axis + 1) if interleave else torch.cat(values, axis)
+
+
+def _split(
+    x: Tensor, axis: Tensor, num_splits: Tensor | None = None, split_sizes: Tensor | None = None
+) -> Sequence[Tensor]:
+    return x.chunk(int(num_splits or 1), int(axis)) if split_sizes is None else x.split(split_sizes.tolist(), int(axis))
+
+
+_GELUS: dict[str, Callable[[Tensor], Tensor]] = {
+    "EXACT": F.gelu,
+    "TANH_APPROXIMATION": partial(F.gelu, approximate="tanh"),
+    "SIGMOID_APPROXIMATION": lambda x: x * (1.702 * x).sigmoid(),
+}
 
 
 def _upsample_bilinear(
@@ -79,25 +115,38 @@ def _slice_by_index(x: Tensor, begin: Tensor, end: Tensor, **options: Tensor) ->
 
 
 # Parameters have MIL's own names, so that one we do not handle is an error too.
-OPERATIONS: dict[str, Callable[..., Tensor]] = {
+OPERATIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "abs": lambda x: x.abs(),
+    "batch_norm": lambda x, mean, variance, epsilon, gamma=None, beta=None: F.batch_norm(
+        x, mean, variance, gamma, beta, eps=float(epsilon)
+    ),
     "add": lambda x, y: x + y,
     "cast": lambda x, dtype: x.to(_DTYPES[dtype]),
     "clip": lambda x, alpha, beta: x.clamp(float(alpha), float(beta)),
+    "concat": lambda values, axis, interleave: _concat(values, int(axis), bool(interleave)),
     "constexpr_affine_dequantize": lambda quantized_data, **grid: _dequantize(quantized_data, **grid),
     "conv": _conv,
     "dequantize": _dequantize,
     "exp": lambda x: x.exp(),
+    "gelu": lambda x, mode: _GELUS[mode](x),
+    "layer_norm": _layer_norm,
     "linear": lambda x, weight, bias=None: F.linear(x, weight, bias),
     "log": lambda x, epsilon: (x + epsilon).log(),
+    "matmul": lambda x, y, transpose_x, transpose_y: (x.mT if transpose_x else x) @ (y.mT if transpose_y else y),
+    "max_pool": _max_pool,
     "mul": lambda x, y: x * y,
     "quantize": _quantize,
     "reduce_mean": lambda x, keep_dims, axes=None: x.mean(None if axes is None else axes.tolist(), bool(keep_dims)),
+    "reduce_sum": lambda x, keep_dims, axes=None: x.sum(None if axes is None else axes.tolist(), bool(keep_dims)),
     "relu": lambda x: x.relu(),
     "reshape": lambda x, shape: x.reshape(shape.tolist()),
+    "sigmoid": lambda x: x.sigmoid(),
+    "silu": lambda x: F.silu(x),
     "slice_by_index": _slice_by_index,
     "softmax": lambda x, axis: x.softmax(int(axis)),
     "softplus": lambda x: F.softplus(x),
+    "split": _split,
+    "squeeze": lambda x, axes: x.squeeze(axes.tolist()),
     "sub": lambda x, y: x - y,
     "transpose": lambda x, perm: x.permute(perm.tolist()),
     "upsample_bilinear": _upsample_bilinear,
@@ -128,9 +177,13 @@ class Evaluator:
 
 
 def _run(op: Operation, values: dict[str, Any]) -> None:
-    (output,) = op.outputs
-    result = OPERATIONS[op.op_type](**{name: values[var.name] for name, var in op.inputs.items()})
-    values[output.name] = _as_declared(result, output)
+    inputs = {
+        name: values[given.name] if isinstance(given, Var) else [values[var.name] for var in given]
+        for name, given in op.inputs.items()
+    }
+    results = OPERATIONS[op.op_type](**inputs)
+    for result, output in zip([results] if isinstance(results, Tensor) else results, op.outputs, strict=True):
+        values[output.name] = _as_declared(result, output)
 
 
 def _as_declared(value: Tensor, var: Var) -> Tensor:

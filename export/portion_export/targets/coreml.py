@@ -6,7 +6,8 @@ import coremltools as ct
 import numpy as np
 import torch
 
-from portion_export.quantize import Network, Weights
+from portion_export.plain import network_for
+from portion_export.quantize import Weights
 from portion_export.targets import Precision
 from portion_toolkit.card import CARD_KEY, Card
 from portion_toolkit.checkpoint import Checkpoint
@@ -14,7 +15,7 @@ from portion_toolkit.checkpoint import Checkpoint
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:
     weights = Weights.INT8 if precision in ("int8", "w8") else Weights.FLOAT
-    network = Network(checkpoint, weights, torch.uint8 if precision == "int8" else torch.float32, planar=True)
+    network = network_for(checkpoint, weights, torch.uint8 if precision == "int8" else torch.float32, planar=True)
     model = ct.convert(
         torch.export.export(network, (network.example,)).run_decompositions({}),
         inputs=[ct.ImageType(name="image", shape=network.example.shape, color_layout=ct.colorlayout.RGB)],
@@ -31,5 +32,12 @@ def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path
 
 
 def _in_body(op: ct.converters.mil.Operation) -> bool:
-    """Whether a convolution lies at or after this operation. The head, where sums become grams, stays in float32."""
-    return op.op_type == "conv" or any(_in_body(child) for output in op.outputs for child in output.child_ops)
+    """Whether a convolution or attention lies at or after this operation. The head, which gives grams, is float32."""
+    waiting, seen = [op], {op}
+    while waiting:
+        if (op := waiting.pop()).op_type in ("conv", "matmul"):
+            return True
+        children = {child for output in op.outputs for child in output.child_ops} - seen
+        seen |= children
+        waiting += children
+    return False

@@ -6,7 +6,8 @@ import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 
-from portion_export.quantize import Network, Weights
+from portion_export.plain import network_for
+from portion_export.quantize import Weights
 from portion_export.targets import Precision
 from portion_toolkit.card import CARD_KEY, Card
 from portion_toolkit.checkpoint import Checkpoint
@@ -14,9 +15,9 @@ from portion_toolkit.checkpoint import Checkpoint
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:
     if precision == "int8":
-        network = Network(checkpoint, Weights.INT8, torch.int8)
+        network = network_for(checkpoint, Weights.INT8, torch.int8)
     else:
-        network = Network(checkpoint, Weights.FLOAT, torch.float16 if precision == "fp16" else torch.float32)
+        network = network_for(checkpoint, Weights.FLOAT, torch.float16 if precision == "fp16" else torch.float32)
     save(network, network.example, card, path)
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import torch
 from onnxscript import ir
 
-from portion_export.quantize import Network, Weights
+from portion_export.plain import network_for
+from portion_export.quantize import Weights
 from portion_export.targets import Precision
 from portion_toolkit.card import CARD_KEY, Card
 from portion_toolkit.checkpoint import Checkpoint
@@ -14,7 +15,7 @@ _WEIGHTS = {"int8": Weights.INT8, "w8": Weights.INT8_EXPANDED, "fp16": Weights.H
 
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:
-    network = Network(checkpoint, _WEIGHTS[precision], torch.uint8 if precision == "int8" else torch.float32)
+    network = network_for(checkpoint, _WEIGHTS[precision], torch.uint8 if precision == "int8" else torch.float32)
     save(network, network.example, card, path)
 
 

@@ -40,7 +40,7 @@ def running() -> Iterator[None]:
     except BrokenPipeError:  # `| head` has seen enough, which Typer handles
         raise
     except (InputError, OSError) as error:
-        note(f"Error: {error}")
+        stderr.print(f"Error: {error}", soft_wrap=True)
         raise typer.Exit(2) from None
     finally:
         logging.disable(logging.NOTSET)

@@ -1,11 +1,14 @@
 """portion-train"""
 
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table, suggest
+from portion_toolkit.console import is_main_process
+from portion_toolkit.errors import InputError
 
 app = new_app()
 
@@ -14,21 +17,53 @@ app = new_app()
 def main(
     data: Annotated[list[Path], typer.Argument(help="Dataset folders or CSVs.")],
     out: Annotated[Path, typer.Option(help="The run folder to write.")],
-    recipe: Annotated[Literal["mobile"], typer.Option(help="The kind of model.")] = "mobile",
+    recipe: Annotated[
+        Literal["mobile", "portionnet"], typer.Option(help="The phone model, or the paper's large one.")
+    ] = "mobile",
     init: Annotated[
-        str, typer.Option(help="The weights to start from: starter, imagenet or a run folder.")
-    ] = "starter",
-    epochs: Annotated[int | None, typer.Option(min=1, help="Default: 40, or 260 from imagenet.")] = None,
-    image_teacher: Annotated[str | None, typer.Option(help="A timm ViT to distil. Default: DINOv2-S.")] = None,
+        str | None,
+        typer.Option(help="starter, imagenet or a run folder. Default: starter for mobile, imagenet for portionnet."),
+    ] = None,
+    teacher: Annotated[Path | None, typer.Option(help="A portionnet run to distil into mobile.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, help="Default: 40 for mobile, 260 from imagenet; 25 for portionnet.")
+    ] = None,
+    batch: Annotated[int | None, typer.Option(min=1, help="Photos in one pass. Default: 16.")] = None,
+    accumulate: Annotated[
+        int | None, typer.Option(min=1, help="Passes to a step, over all processes. Default: 1; 4 for portionnet.")
+    ] = None,
+    clouds: Annotated[bool, typer.Option(help="Learn from the scans and depth maps that the data has.")] = True,
+    image_teacher: Annotated[str | None, typer.Option(help="mobile: a timm ViT to distil. Default: DINOv2-S.")] = None,
+    encoder: Annotated[
+        list[str] | None,
+        typer.Option(help="portionnet: a timm model; repeat for several. Default: ViT-B/16, ResNet-18."),
+    ] = None,
+    freeze_encoders: Annotated[
+        bool, typer.Option("--freeze-encoders", help="portionnet: cache the encoders' features, as a CPU can afford.")
+    ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the splits and the training.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Train a phone model: distil an image teacher into it, fit for int8. The same command resumes a run."""
+    """Train a model that needs only a photo, taught by point clouds where there are any. The same command resumes."""
     with running():
-        from portion_toolkit.training import MobileRecipe, train
+        from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
 
-        settings = MobileRecipe(epochs=epochs, image_teacher=image_teacher or MobileRecipe.image_teacher, seed=seed)
-        card = train(data, out, init=init, recipe=settings)
+        kind = MobileRecipe if recipe == "mobile" else PortionNetRecipe
+        options: dict[str, Any] = {
+            "epochs": epochs,
+            "batch": batch,
+            "accumulate": accumulate,
+            "image_teacher": image_teacher,
+            "encoders": tuple(encoder or ()),
+            "freeze_encoders": freeze_encoders,
+        }
+        given = {name: value for name, value in options.items() if value}
+        if foreign := given.keys() - {field.name for field in fields(kind)}:
+            option = "encoder" if "encoders" in foreign else min(foreign).replace("_", "-")
+            raise InputError(f"--{option} does not apply to the {recipe} recipe.")
+        card = train(data, out, init=init, teacher=teacher, recipe=kind(clouds=clouds, seed=seed, **given))
+        if not is_main_process():
+            return
         if as_json:
             print(card.model_dump_json(exclude={"seen"}))
         else:
@@ -38,3 +73,7 @@ def main(
                 show("")
                 show_table([f"PMAE % on {error.photos} {split} photos", "model", "guessing the mean"], rows)
         suggest("portion-export", out, "--target", "all")
+
+
+if __name__ == "__main__":  # for `torchrun -m`
+    app()

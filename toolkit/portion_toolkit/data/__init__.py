@@ -1,35 +1,51 @@
 """Datasets: one Sample type and one small reader per layout."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from portion_toolkit.console import note
-from portion_toolkit.data import folder, nutrition5k, sheet
+from portion_toolkit.data import ecustfd, folder, metafood3d, nutrition5k, sheet
 from portion_toolkit.data.sample import Dataset, Sample, Split, label_column
-from portion_toolkit.errors import InputError
+from portion_toolkit.errors import InputError, listed
 from portion_toolkit.photo import fingerprint
 
-__all__ = ["Dataset", "Sample", "Split", "label_column", "read_dataset"]
+__all__ = ["Dataset", "Sample", "Split", "label_column", "pool", "read_dataset", "read_with_faults"]
 
 # The first whose `matches(path)` holds reads the path.
-_READERS = (sheet, nutrition5k, folder)
+_READERS = (sheet, nutrition5k, ecustfd, metafood3d, folder)
 
 
 def read_dataset(path: str | Path) -> Dataset:
     """Read a dataset folder or a CSV. Every sample comes back with a fingerprint and a group."""
-    path = Path(path)
+    dataset = read_with_faults(Path(path))
+    if dataset.faults:
+        raise InputError(listed(f"{path} needs mending:", dataset.faults))
+    if dataset.left_out:
+        note(listed(f"Left out of {dataset.source.name}:", dataset.left_out))
+    return dataset
+
+
+def read_with_faults(path: Path) -> Dataset:
     reader = next((reader for reader in _READERS if reader.matches(path)), None)
     if reader is None:
         raise InputError(
-            f"There is no dataset at {path}. Give a CSV, a folder with labels.csv, or Nutrition5k's folder."
+            f"There is no dataset at {path}. Give a CSV, a folder with labels.csv, or a public dataset's folder."
         )
     dataset: Dataset = reader.read(path)
-    if not dataset.samples:
+    if not dataset.samples and not dataset.faults:
         raise InputError(f"{path} has no photos.")
     samples = [_complete(sample) for sample in dataset.samples]
     if guessed := sum(sample.group_is_guessed for sample in samples):
         note(f"{guessed} photos have no group: those with the same labels count as one plate.")
-    return Dataset(dataset.source, samples)
+    return replace(dataset, samples=samples)
+
+
+def pool(datasets: Sequence[Dataset]) -> list[Sample]:
+    """Row numbers repeat from one dataset to the next. So may groups, and then they are taken for one plate."""
+    if len(datasets) == 1:
+        return datasets[0].samples
+    return [replace(s, ref=f"dataset {n}, {s.ref}") for n, dataset in enumerate(datasets, 1) for s in dataset.samples]
 
 
 def _complete(sample: Sample) -> Sample:

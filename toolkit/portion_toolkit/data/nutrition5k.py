@@ -4,7 +4,6 @@ import csv
 from pathlib import Path
 
 from portion_toolkit.card import Source
-from portion_toolkit.console import note
 from portion_toolkit.data.sample import Dataset, Sample, Split, impossible
 from portion_toolkit.errors import InputError
 
@@ -13,34 +12,54 @@ SOURCE = Source(
     licence="CC BY 4.0",
     credit="Thames et al., Nutrition5k: Towards Automatic Nutritional Understanding of Generic Food, CVPR 2021",
 )
-_PHOTOS = "imagery/realsense_overhead"
+PHOTOS = "imagery/realsense_overhead"
+DEPTH = "depth_raw.png"
+SPLIT_LISTS: dict[Split, str] = {
+    "train": "dish_ids/splits/depth_train_ids.txt",
+    "test": "dish_ids/splits/depth_test_ids.txt",
+}
 _TOTALS = ("energy_kcal", "mass_g", "fat_g", "carb_g", "protein_g")
 _INGREDIENT = ("id", "name", "mass_g", "energy_kcal", "fat_g", "carb_g", "protein_g")
-_SPLITS: tuple[Split, ...] = ("train", "test")
+_IN_MILLIMETRES = "dish_1556572657"
+# From the paper's 35.9 cm to the table and 5.957e-3 square cm to a pixel.
+_FRAME_WIDTH_CM, _FOCAL_PX = 49.4, 465.0
 _SAME_PLATE_S = 300
 _HEAVIEST_G = 3000  # heavier rows are slips in the records: the photos show ordinary plates
 
 
 def matches(path: Path) -> bool:
-    return (path / _PHOTOS).is_dir()
+    return (path / PHOTOS).is_dir()
 
 
 def read(root: Path) -> Dataset:
-    labels = _read_labels(root)
-    samples, absurd = [], []
-    for split in _SPLITS:
-        listed = (root / f"dish_ids/splits/depth_{split}_ids.txt").read_text(encoding="utf-8").split()
+    labels, dataset = _read_labels(root), Dataset(SOURCE, [])
+    for split, name in SPLIT_LISTS.items():
+        if not (root / name).is_file():
+            raise InputError(f"{root} has no {name}. If `portion-data fetch` was stopped, repeat it.")
+        listed = (root / name).read_text(encoding="utf-8").split()
         for dish, plate in _plates([dish for dish in listed if dish in labels]).items():
-            photo = next(
-                (path for kind in ("png", "jpg") if (path := root / _PHOTOS / dish / f"rgb.{kind}").exists()), None
+            folder, mass = root / PHOTOS / dish, labels[dish]["mass_g"]
+            photo = next((path for kind in ("png", "jpg") if (path := folder / f"rgb.{kind}").exists()), None)
+            if photo is None:
+                continue
+            if reason := f"{mass:g} g on one plate" if mass > _HEAVIEST_G else impossible(labels[dish]):
+                dataset.left_out.append(f"{dish}: {reason}")
+                continue
+            depth = folder / DEPTH if (folder / DEPTH).exists() else None
+            sample = Sample(
+                photo=photo,
+                ref=dish,
+                labels=labels[dish],
+                group=plate,
+                split=split,
+                published=True,
+                frame_width_cm=_FRAME_WIDTH_CM,
+                depth=depth,
+                depth_unit_m=depth and (1e-3 if dish == _IN_MILLIMETRES else 1e-4),
+                focal_px=_FOCAL_PX,
             )
-            if photo and (impossible(labels[dish]) or labels[dish]["mass_g"] > _HEAVIEST_G):
-                absurd.append(dish)
-            elif photo:
-                samples.append(Sample(photo=photo, ref=dish, labels=labels[dish], group=plate, split=split))
-    if absurd:
-        note(f"Left out {len(absurd)} Nutrition5k dishes with impossible labels: {', '.join(absurd)}.")
-    return Dataset(SOURCE, samples)
+            dataset.samples.append(sample)
+    return dataset
 
 
 def _read_labels(root: Path) -> dict[str, dict[str, float]]:

@@ -1,7 +1,7 @@
 """The one shape that every dataset takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from portion_toolkit.card import Source
 
 Split = Literal["train", "val", "test"]
+FILES = ("photo", "cloud", "depth", "mask")  # the fields of a sample that are paths
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +26,30 @@ class Sample:
     group_is_guessed: bool = False
     split: Split | None = None
     fingerprint: str = ""  # filled in by `read_dataset`
+    rendered: bool = False
+    published: bool = False  # in a public dataset, whose faults the user cannot mend
+    frame_width_cm: float | None = None  # what the photo's long side spans at the table
+    cloud: Path | None = None  # a scan or a mesh of the food
+    cloud_is_metric: bool = False
+    depth: Path | None = None
+    depth_unit_m: float | None = None  # None: the depth map has no unit
+    focal_px: float | None = None  # in the photo's pixels
+    mask: Path | None = None
+
+    @property
+    def has_cloud(self) -> bool:
+        return bool(self.cloud or self.depth)
+
+    def absolute(self) -> "Sample":
+        return replace(self, **{name: path.absolute() for name in FILES if (path := getattr(self, name))})
 
 
 @dataclass(frozen=True)
 class Dataset:
     source: Source
     samples: list[Sample]
+    faults: list[str] = field(default_factory=list)  # rows that have to be mended, which `samples` lacks
+    left_out: list[str] = field(default_factory=list)  # rows of a public dataset that cannot be right
 
 
 def label_column(samples: Sequence[Sample], quantity: str) -> NDArray[np.float64]:

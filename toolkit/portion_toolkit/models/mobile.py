@@ -7,11 +7,13 @@ from torch.nn import functional as F
 
 from portion_toolkit.card import CLASS_SCORES, Card
 from portion_toolkit.errors import InputError
+from portion_toolkit.models.pointnet import adapter
 from portion_toolkit.quantization.chain import trace
 
 # One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
 PIXEL_ZERO, PIXEL_SCALE = 116, 1 / 58
 PATCH = 16
+_FOOD_PATCHES = 24  # on a typical plate
 
 
 def normalise(pixels: Tensor) -> Tensor:
@@ -74,15 +76,31 @@ class Body(nn.Module):
 class Head(nn.Module):
     """Patch features to the card's outputs. It stays in float: one int8 scale cannot serve grams and kcal alike."""
 
-    def __init__(self, width: int, means: dict[str, float], classes: int) -> None:
+    def __init__(self, width: int, means: dict[str, float], classes: int, geometry: int) -> None:
+        """`geometry` is the width of the adapter. A model that no cloud has taught has none."""
         super().__init__()
         self.means = means
         self.amount = nn.Linear(width, len(means))
         self.classify = nn.Linear(width, classes) if classes else None
+        self.adapter = adapter(width, geometry) if geometry else None
+        if geometry:
+            self.steer = nn.Linear(geometry, len(means), bias=False)
+            nn.init.zeros_(self.steer.weight)
 
-    def shares(self, features: Tensor) -> Tensor:
+    def geometry(self, features: Tensor) -> Tensor:
+        """The adapter's stand-in for the cloud teacher. It reads a sum over the food, so a close-up gives the same."""
+        assert self.adapter is not None
+        patches = features.permute(0, 2, 3, 1)
+        food = (self.amount(patches).mean(3, keepdim=True) - 2).sigmoid().detach()
+        return self.adapter((patches * food).sum((1, 2)) * (1 / _FOOD_PATCHES))
+
+    def shares(self, features: Tensor, geometry: Tensor | None = None) -> Tensor:
         """[B, Q, h, w]. A photo's mean over patches is its amount, as a multiple of the training set's mean."""
-        return 4 * softplus(self.amount(features.permute(0, 2, 3, 1)) - 2).permute(0, 3, 1, 2)
+        shares = 4 * softplus(self.amount(features.permute(0, 2, 3, 1)) - 2).permute(0, 3, 1, 2)
+        if self.adapter is None:
+            return shares
+        gain = (0.25 * self.steer(self.geometry(features) if geometry is None else geometry)).sigmoid()
+        return shares * (2 * gain).view(len(shares), -1, 1, 1)
 
     def class_logits(self, features: Tensor) -> Tensor:
         assert self.classify is not None
@@ -104,7 +122,7 @@ class Mobile(nn.Module):
         if name not in timm.list_models("mobilenetv4_conv*"):  # timm would follow "hf-hub:..." to the network
             raise InputError(f"The model names an encoder that is not one of timm's mobilenetv4_conv: {name}.")
         self.body = trace(Body(encoder or timm.create_model(name), self.width))
-        self.head = Head(self.width, card.means, len(card.classes))
+        self.head = Head(self.width, card.means, len(card.classes), int(str(card.architecture.get("geometry", 0))))
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         """`image` is [B, H, W, 3] uint8."""

@@ -13,10 +13,11 @@ _DAMPING = 0.01
 _PATCHES = 128  # of each photo's, at most, in a layer's statistics
 
 
-def int8_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Symmetric int8 codes [O, I, H, W] and one scale per output channel [O]."""
-    scale = weight.detach().abs().amax((1, 2, 3)).clamp_min(1e-12) / _largest_code(weight)
-    return (weight.detach() / scale.view(-1, 1, 1, 1)).round().to(torch.int8), scale
+def int8_weight(weight: Tensor, largest: int | None = None) -> tuple[Tensor, Tensor]:
+    """Symmetric int8 codes [O, ...] up to `largest`, and one scale per output channel [O]."""
+    rows = weight.detach().flatten(1)
+    scale = rows.abs().amax(1).clamp_min(1e-12) / (largest or _largest_code(weight))
+    return (rows / scale[:, None]).round().to(torch.int8).view(weight.shape), scale
 
 
 def _largest_code(weight: Tensor) -> int:

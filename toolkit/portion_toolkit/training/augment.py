@@ -13,6 +13,7 @@ _TURNED = 0.7  # share of photos turned by any angle; the rest are only flipped
 _SPLICED = 0.5
 _SHIFT = 0.15
 _ZOOM = 0.06
+_TILT = 0.25  # in radians
 
 
 class Batch(NamedTuple):
@@ -30,10 +31,7 @@ def augment(pixels: Tensor, targets: Tensor, window: tuple[int, int] | None = No
     kept_width, kept_height = window or (width, height)
     device, rows, columns = pixels.device, kept_height // PATCH, kept_width // PATCH
     angle = math.pi * torch.where(torch.rand(count) < _TURNED, 2 * torch.rand(count), torch.randint(2, (count,)))
-    zoom, mirror = (_ZOOM * _uniform(count)).exp(), _uniform(count).sign()
-    cos, sin = angle.cos() / zoom, angle.sin() / zoom
-    turn = torch.stack([cos * mirror, -sin, sin * mirror, cos], 1).view(-1, 2, 2)
-    turn *= torch.tensor([kept_width, kept_height]) / torch.tensor([[width], [height]])
+    turn = _turn(angle, (_ZOOM * _uniform(count)).exp(), (kept_width, kept_height), (width, height))
     shift = _SHIFT * _uniform(count, 2).to(device) + (_middle(targets[:, 0]) if window else 0)
     warp = torch.cat([turn.to(device), shift[..., None]], 2)
     images = _resample(pixels.permute(0, 3, 1, 2).float(), warp, kept_height, kept_width)
@@ -48,6 +46,28 @@ def augment(pixels: Tensor, targets: Tensor, window: tuple[int, int] | None = No
     images = torch.where(own.repeat_interleave(PATCH, 3), images, images.roll(1, 0))
     targets = torch.where(own, targets, targets.roll(1, 0))
     return Batch(normalise(images).contiguous(memory_format=torch.channels_last), targets, cuts == columns)
+
+
+def jostle(pixels: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+    """For a model whose labels are the whole photo's: nothing is zoomed, spliced or turned out of the frame.
+
+    Returns the photos [B, 3, H, W] on 0..255, and the maps moved with them.
+    """
+    count, height, width, _ = pixels.shape
+    angle = math.pi * torch.randint(2, (count,)) + _TILT * _uniform(count)
+    turn = _turn(angle, torch.ones(count), (width, height), (width, height))
+    warp = torch.cat([turn, _SHIFT / 2 * _uniform(count, 2, 1)], 2).to(pixels.device)
+    with torch.autocast(pixels.device.type, enabled=False):
+        images = _relight(_resample(pixels.permute(0, 3, 1, 2).float(), warp, height, width))
+        maps = F.avg_pool2d(_resample(maps, warp, 2 * height // PATCH, 2 * width // PATCH), 2)
+    return images.contiguous(memory_format=torch.channels_last), maps
+
+
+def _turn(angle: Tensor, zoom: Tensor, kept: tuple[int, int], size: tuple[int, int]) -> Tensor:
+    """[B, 2, 2], from places in the result to places in the photo, both on -1..1. Half are mirrored."""
+    cos, sin, mirror = angle.cos() / zoom, angle.sin() / zoom, _uniform(len(angle)).sign()
+    turn = torch.stack([cos * mirror, -sin, sin * mirror, cos], 1).view(-1, 2, 2)
+    return turn * (torch.tensor(kept) / torch.tensor(size)[:, None])
 
 
 def _relight(images: Tensor) -> Tensor:

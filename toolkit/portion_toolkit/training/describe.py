@@ -1,6 +1,7 @@
 """The card of a model that is being trained."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import timm
@@ -11,7 +12,7 @@ from portion_toolkit.data import Sample, Split, label_column
 from portion_toolkit.errors import InputError
 from portion_toolkit.estimator import answer_samples
 from portion_toolkit.metrics import pmae
-from portion_toolkit.training.recipe import MobileRecipe
+from portion_toolkit.training.recipe import Recipe
 
 _LIMITS = [
     "It reads size from the framing of its training photos: from another distance, or in another kitchen, it can be "
@@ -21,11 +22,19 @@ _LIMITS = [
 ]
 
 
-def new_card(recipe: MobileRecipe, splits: dict[Split, list[Sample]], sources: list[Source], init: Card | None) -> Card:
-    """What the starting model has seen and was made from carries over."""
-    train = splits["train"]
+def inherited_seen(*cards: Card | None) -> Seen:
+    train = {fingerprint for card in cards if card for fingerprint in card.seen.train}
+    return Seen(train=sorted(train), val=sorted({each for card in cards if card for each in card.seen.val} - train))
+
+
+def new_card(
+    recipe: Recipe, splits: dict[Split, list[Sample]], sources: list[Source], init: Card | None, teacher: Card | None
+) -> Card:
+    """What the starting model and the teacher have seen and were made from carries over."""
+    train, parents = splits["train"], [card for card in (init, teacher) if card]
     columns = {name: label_column(train, name) for name in QUANTITIES}
     means = {name: float(np.nanmean(column)) for name, column in columns.items() if (column > 0).any()}
+    means = means or (teacher.means if teacher else {})
     if not means:
         raise InputError(
             f"No training photo has a label above zero. Add a column named one of {', '.join(QUANTITIES)}."
@@ -33,16 +42,16 @@ def new_card(recipe: MobileRecipe, splits: dict[Split, list[Sample]], sources: l
     foods = sorted({sample.food for sample in train if sample.food})
     classes = foods if len(foods) > 1 else []
     inputs, outputs = dish_ports(init.image_size if init else recipe.image_size, list(means), classes)
-    before = init.seen if init else Seen()
+    before = inherited_seen(init, teacher)
     return Card(
-        recipe="mobile",
-        architecture=init.architecture if init else {"encoder": recipe.encoder.split(".")[0], "width": recipe.width},
+        recipe=recipe.name,
+        architecture={},
         inputs=inputs,
         outputs=outputs,
         means=means,
         classes=classes,
-        training_data=once([*(init.training_data if init else []), *sources]),
-        pretrained=init.pretrained if init else [],
+        training_data=once([*(source for card in parents for source in card.training_data), *sources]),
+        pretrained=once(source for card in parents for source in card.pretrained),
         limits=_LIMITS,
         tools=tool_versions("torch", "timm"),
         seen=Seen(
@@ -52,6 +61,14 @@ def new_card(recipe: MobileRecipe, splits: dict[Split, list[Sample]], sources: l
             ),
         ),
     )
+
+
+@contextmanager
+def downloading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # timm and the hub's client raise many kinds
+        raise InputError(f"{what} cannot be loaded. It is downloaded once: {error}") from None
 
 
 def pretrained_source(name: str) -> Source:

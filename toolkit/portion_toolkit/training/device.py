@@ -1,30 +1,53 @@
-"""Where training runs, and in what precision."""
+"""Where training runs: on which device, in what precision, and in how many processes."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from datetime import timedelta
+from functools import cache, partial
 
 import torch
+from accelerate import Accelerator
+from accelerate.utils import InitProcessGroupKwargs, broadcast, check_cuda_p2p_ib_support
 from torch import Tensor, nn
 
-
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+_PATIENCE = timedelta(hours=24)  # the other processes wait while the first fills the caches
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+@cache
+def accelerator() -> Accelerator:
+    """The best device, and under torchrun this process's share of them. bfloat16 where the hardware has it."""
+    kind = (torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")).type
+    if kind == "cuda":
+        native = torch.cuda.get_device_capability(int(os.environ.get("LOCAL_RANK", 0)))[0] >= 8
+        if not check_cuda_p2p_ib_support():  # as `accelerate launch` does for RTX 40 cards, which lack these links
+            os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
+    else:  # emulated, it is slower than float32
+        native = kind == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    group = InitProcessGroupKwargs(backend=None, timeout=_PATIENCE)
+    return Accelerator(cpu=kind == "cpu", mixed_precision="bf16" if native else "no", kwargs_handlers=[group])
+
+
+def training_device() -> torch.device:
+    device = accelerator().device
+    return torch.device("cpu") if device.type == "cpu" else device
+
+
+def mixed_precision() -> torch.autocast:
+    return torch.autocast(accelerator().device.type, torch.bfloat16, enabled=accelerator().mixed_precision == "bf16")
+
+
+@torch.no_grad()
+def copy_from_main(tensors: Iterable[Tensor]) -> None:
+    if accelerator().num_processes > 1:
+        for tensor in tensors:
+            tensor.copy_(broadcast(tensor.contiguous()))
 
 
 @contextmanager
-def slow_layers_in_float32(model: nn.Module, device: torch.device) -> Iterator[None]:
+def slow_layers_in_float32(model: nn.Module) -> Iterator[None]:
     """On a CPU, bfloat16 gradients of strided or 5x5 depthwise convolutions are several times slower than float32's."""
-    convs = [m for m in model.modules() if isinstance(m, nn.Conv2d) and device.type == "cpu"]
+    convs = [m for m in model.modules() if isinstance(m, nn.Conv2d) and m.weight.device.type == "cpu"]
     slow = [conv for conv in convs if conv.groups > 1 and (conv.stride[0] > 1 or conv.kernel_size[0] > 3)]
     for conv in slow:
         vars(conv)["forward"] = partial(_in_float32, conv)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -12,13 +13,15 @@ from portion_toolkit.card import Card
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.photo import load_ahead
 from portion_toolkit.training.augment import augment
-from portion_toolkit.training.recipe import MobileRecipe
+from portion_toolkit.training.recipe import Recipe
 from portion_toolkit.training.rows import Rows
+
+R_co = TypeVar("R_co", bound=Recipe, covariant=True)
 
 
 @dataclass(frozen=True)
-class Job:
-    recipe: MobileRecipe
+class Job(Generic[R_co]):
+    recipe: R_co
     epochs: int
     card: Card
     samples: list[Sample]  # the training split, and only that
@@ -29,6 +32,11 @@ class Job:
         """[N, Q], as multiples of each quantity's mean. NaN where a label is missing."""
         columns = [label_column(self.samples, name) / mean for name, mean in self.card.means.items()]
         return torch.from_numpy(np.stack(columns, 1)).float().to(self.device)
+
+    def classes(self) -> Tensor:
+        """[N]. -1 where a photo has no class."""
+        numbers: dict[str | None, int] = {name: n for n, name in enumerate(self.card.classes)}
+        return torch.tensor([numbers.get(sample.food, -1) for sample in self.samples], device=self.device)
 
     def photos(self) -> Rows:
         """[N, H, W, 3], decoded once."""

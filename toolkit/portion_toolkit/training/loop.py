@@ -1,4 +1,8 @@
-"""The training loop that every stage uses. A run that was killed and resumed ends where an unbroken one does."""
+"""The training loop that every stage uses, on every device.
+
+A step is a fixed number of passes, each with its own photos, random numbers and batch statistics. So it is the same
+whether one process makes all the passes or several share them, and whether or not the run was killed on the way.
+"""
 
 import time
 from collections.abc import Callable
@@ -11,10 +15,11 @@ from torch import Tensor, nn
 from portion_toolkit.checkpoint import load_tensors, prefixed, save_tensors, under
 from portion_toolkit.console import note, track
 from portion_toolkit.errors import InputError
-from portion_toolkit.training.muon import Muon
+from portion_toolkit.training.device import accelerator, copy_from_main, slow_layers_in_float32
+from portion_toolkit.training.optimisers import Optimisers, Steps
 
 SAVE_EVERY_S = 20.0
-_WARM_UP = 0.05
+_SAVING_SHARE = 0.05  # of the time, at most: a large model is saved less often
 
 
 def fit(
@@ -25,37 +30,41 @@ def fit(
     photos: int,
     epochs: float,
     batch: int,
-    learning_rate: float,
-    relative_step: float | None = None,
+    accumulate: int = 1,
+    steps: Steps,
     seed: int,
     state: Path,
 ) -> None:
-    """Minimise `loss(row numbers)`. The rate warms up, then falls to zero. A finished `state` is only loaded."""
-    steps = max(1, round(epochs * photos / batch))
-    optimisers = _Optimisers(model, learning_rate, relative_step)
-    start = 0
+    """Minimise `loss(row numbers)`, averaged over `accumulate` batches a step. A finished `state` is only loaded."""
+    team, count = accelerator(), max(1, round(epochs * photos / batch / accumulate))
+    copy_from_main([*model.parameters(), *model.buffers()])
+    trained = [p for p in model.parameters() if p.requires_grad]
+    optimisers, start = Optimisers(trained, steps), 0
     if state.exists():
         saved = load_tensors(state)
         model.load_state_dict(under("model", saved))
         optimisers.load(saved)
         start = int(saved["step"])
-    if start < steps:
-        note(f"{title}: resuming at step {start} of {steps}" if start else f"{title}: {steps} steps")
-    saved_at = time.monotonic()
-    for step in track(range(start, steps), title, steps, start):
-        # All randomness follows from the step's number, so none of it has to be saved.
-        torch.manual_seed(np.random.default_rng([seed, 0, step]).integers(2**62))
-        value = loss(_rows(seed, photos, step * batch, batch))
-        if not value.isfinite():
-            raise InputError(f"{title}: the loss is {value.item()} at step {step}. Look for absurd labels.")
-        model.zero_grad()
-        value.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 2.0)
-        optimisers.step(min(1, (step + 1) / (_WARM_UP * steps), (1 - step / steps) / (1 - _WARM_UP)))
-        if step + 1 == steps or time.monotonic() - saved_at > SAVE_EVERY_S:
-            progress = {"step": torch.tensor(step + 1)}
-            save_tensors(prefixed("model", model.state_dict()) | optimisers.tensors() | progress, state)
-            saved_at = time.monotonic()
+        del saved
+    if start < count:
+        note(f"{title}: resuming at step {start} of {count}" if start else f"{title}: {count} steps")
+    sums = _Sums(model, trained, accumulate)
+    save_at = time.monotonic() + SAVE_EVERY_S
+    with slow_layers_in_float32(model):
+        for step in track(range(start, count), title, count, start):
+            for number in range(step * accumulate + team.process_index, (step + 1) * accumulate, team.num_processes):
+                # All randomness follows from the pass's number, so none of it has to be saved.
+                torch.manual_seed(np.random.default_rng([seed, 0, number]).integers(2**62))
+                sums.add(loss(_rows(seed, photos, number * batch, batch)))
+            if not np.isfinite(value := sums.average(steps.clip)):
+                raise InputError(f"{title}: the loss is {value} at step {step}. Look for absurd labels.")
+            optimisers.step(steps.schedule(step, count))
+            sums.clear()
+            if team.is_main_process and (step + 1 == count or time.monotonic() > save_at):
+                began, progress = time.monotonic(), {"step": torch.tensor(step + 1)}
+                save_tensors(prefixed("model", model.state_dict()) | optimisers.tensors() | progress, state)
+                save_at = time.monotonic() + max(SAVE_EVERY_S, (time.monotonic() - began) / _SAVING_SHARE)
+    model.zero_grad()
 
 
 def _rows(seed: int, photos: int, start: int, count: int) -> Tensor:
@@ -65,41 +74,42 @@ def _rows(seed: int, photos: int, start: int, count: int) -> Tensor:
     return torch.from_numpy(order[start % photos :][:count])
 
 
-class _Optimisers:
-    """AdamW and, given a `relative_step`, Muon for dense convolutions."""
+class _Sums:
+    """The gradients, running statistics and loss of a step's passes, in one tensor that processes exchange once."""
 
-    def __init__(self, model: nn.Module, learning_rate: float, relative_step: float | None) -> None:
-        trained = [p for p in model.parameters() if p.requires_grad]
-        dense = {p for p in trained if relative_step and p.ndim == 4 and p.shape[1] > 1}
-        groups = [
-            {"params": [p for p in trained if p.ndim > 1 and p not in dense], "weight_decay": 0.05},
-            {"params": [p for p in trained if p.ndim == 1], "weight_decay": 0.0},
-        ]
-        self.all: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, learning_rate, fused=True)]
-        if relative_step:
-            self.all.append(Muon([p for p in trained if p in dense], relative_step))
-        self.groups = [(group, group["lr"]) for optimiser in self.all for group in optimiser.param_groups]
+    def __init__(self, model: nn.Module, trained: list[nn.Parameter], passes: int) -> None:
+        self.passes = passes
+        learning = [m for m in model.modules() if m.training and passes > 1]
+        self.statistics = [b for m in learning for b in m.buffers(recurse=False) if b.is_floating_point()]
+        self.counters = [b for m in learning for b in m.buffers(recurse=False) if not b.is_floating_point()]
+        tensors = [*trained, *self.statistics]
+        self.flat = trained[0].new_zeros(sum(tensor.numel() for tensor in tensors) + 1, requires_grad=False)
+        parts = self.flat[:-1].split([tensor.numel() for tensor in tensors])
+        views = [part.as_strided(tensor.shape, tensor.stride()) for part, tensor in zip(parts, tensors, strict=True)]
+        for parameter, view in zip(trained, views, strict=False):
+            parameter.grad = view
+        self.gradients, self.changes = self.flat[: sum(p.numel() for p in trained)], views[len(trained) :]
+        self.clear()
 
-    def step(self, rate: float) -> None:
-        for group, peak in self.groups:
-            group["lr"] = peak * rate
-        for optimiser in self.all:
-            optimiser.step()
+    def clear(self) -> None:
+        self.flat.zero_()
+        self.before = [buffer.clone() for buffer in (*self.statistics, *self.counters)]
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {
-            f"optimiser{n}/{index}/{key}": value
-            for n, optimiser in enumerate(self.all)
-            for index, entry in optimiser.state_dict()["state"].items()
-            for key, value in entry.items()
-        }
+    def add(self, loss: Tensor) -> None:
+        loss.backward()
+        self.flat[-1] += loss.detach()
+        for change, statistic, before in zip(self.changes, self.statistics, self.before, strict=False):
+            change += statistic - before
+        for buffer, before in zip((*self.statistics, *self.counters), self.before, strict=True):
+            buffer.copy_(before)
 
-    def load(self, tensors: dict[str, Tensor]) -> None:
-        for n, optimiser in enumerate(self.all):
-            saved = under(f"optimiser{n}", tensors)
-            indices = {name.split("/")[0] for name in saved}
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": {int(i): under(i, saved) for i in indices}})
-            for parameter, entry in optimiser.state.items():  # the fused kernel needs one memory layout throughout
-                entry |= {key: torch.empty_like(parameter).copy_(value) for key, value in entry.items() if value.ndim}
-        peaks = [peak for _, peak in self.groups]
-        self.groups = list(zip((group for each in self.all for group in each.param_groups), peaks, strict=True))
+    def average(self, clip: float) -> float:
+        """Returns the loss, or NaN if a gradient is not finite."""
+        if accelerator().num_processes > 1:
+            self.flat.copy_(accelerator().reduce(self.flat, "sum"))
+        self.flat /= self.passes
+        size = self.gradients.norm()
+        self.gradients.mul_((clip / size).clamp_max(1))
+        for statistic, change in zip(self.statistics, self.changes, strict=True):
+            statistic += change
+        return (self.flat[-1] + 0 * size).item()

@@ -9,24 +9,36 @@ import torch
 from torch import Tensor
 
 from portion_toolkit.console import track
+from portion_toolkit.errors import InputError
+from portion_toolkit.training.device import accelerator
 
 
 class Rows:
     def __init__(
         self, path: Path, title: str, shape: tuple[int, ...], dtype: type, make: Callable[[int], Iterable[np.ndarray]]
     ) -> None:
-        """`make(start)` yields the rows from `start` on. It is called only for those that the file lacks."""
-        row_bytes = math.prod(shape[1:]) * np.dtype(dtype).itemsize
-        with path.open("ab") as file:
-            done = file.tell() // row_bytes
-            file.truncate(done * row_bytes)
-            if done < shape[0]:
-                for row in track(make(done), title, shape[0], done):
-                    file.write(row.astype(dtype).tobytes())
-        self.array: np.ndarray = np.memmap(path, dtype, "r", shape=shape)
+        """`make(start)` yields the rows from `start` on. The main process calls it, for those that the file lacks."""
+        self.path, self.shape, self.dtype = path, shape, dtype
+        self.row_bytes = math.prod(shape[1:]) * np.dtype(dtype).itemsize
+        if accelerator().is_main_process:
+            with path.open("ab") as file:
+                done = file.tell() // self.row_bytes
+                file.truncate(done * self.row_bytes)
+                if done < shape[0]:
+                    for row in track(make(done), title, shape[0], done):
+                        file.write(row.astype(dtype).tobytes())
+        accelerator().wait_for_everyone()
+        if not path.is_file() or path.stat().st_size != shape[0] * self.row_bytes:
+            raise InputError(f"{path} is missing or incomplete. Every machine of a run must share the run folder.")
 
     def __len__(self) -> int:
-        return len(self.array)
+        return self.shape[0]
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        return torch.from_numpy(np.array(self.array[rows.tolist()]))
+        """Read rather than mapped, because mapped pages count towards the process's memory."""
+        batch: np.ndarray = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        with self.path.open("rb") as file:
+            for row, into in zip(rows.tolist(), batch, strict=True):
+                file.seek(row * self.row_bytes)
+                file.readinto(into.data)
+        return torch.from_numpy(batch)

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.console import note
-from portion_toolkit.errors import InputError
 from portion_toolkit.models.mobile import PATCH
 from portion_toolkit.photo import load_ahead
 from portion_toolkit.training.device import mixed_precision
 from portion_toolkit.training.job import Job, weigh
 from portion_toolkit.training.loop import fit
+from portion_toolkit.training.optimisers import Steps
+from portion_toolkit.training.recipe import MobileRecipe
 from portion_toolkit.training.rows import Rows
 
 _STATISTICS_PHOTOS = 384  # how many photos' tokens are in memory at once
@@ -22,22 +23,12 @@ _STATISTICS_PHOTOS = 384  # how many photos' tokens are in memory at once
 Patches = Callable[[Tensor], tuple[Tensor, Tensor]]  # row numbers to tokens [B, C, h, w] and food share [B, 1, h, w]
 
 
-def load_teacher(name: str) -> nn.Module:
-    try:
-        vit = timm.create_model(name, pretrained=True, dynamic_img_size=True)
-    except Exception as error:  # timm and the hub's client raise many kinds
-        raise InputError(
-            f"The image teacher {name} cannot be loaded. It is a timm ViT, downloaded once: {error}"
-        ) from None
-    return vit.eval()
-
-
-def teach(job: Job, vit: nn.Module) -> Rows:
+def teach(job: Job[MobileRecipe], vit: nn.Module, labels: Tensor) -> Rows:
     """Targets for the student, [N, Q + 1 + components, h, w]: amounts, the share that is food, and features.
 
     A photo's amounts add up to its label. Where a label is missing, the teacher's own estimate stands.
     """
-    raw, labels = _tokens(job, vit), job.labels()
+    raw = _tokens(job, vit)
     some = torch.linspace(0, len(raw) - 1, min(len(raw), _STATISTICS_PHOTOS)).long()
     sample = raw[some].to(job.device).float()  # [n, C, 2h, 2w]
     spread, centre = torch.std_mean(sample, (0, 2, 3), keepdim=True)
@@ -48,10 +39,12 @@ def teach(job: Job, vit: nn.Module) -> Rows:
 
     # A ViT's tokens know the whole photo, so a first fit spreads grams over the table too. Its peaks are on food,
     # which is enough to learn what food looks like. The second fit may put amounts only there.
-    first = _fit_amounts(job, "Teacher, finding the food", "teacher1", _pooled(job, "all", tokens, sample, None))
+    first = _fit_amounts(
+        job, labels, "Teacher, finding the food", "teacher1", _pooled(job, "all", tokens, sample, None)
+    )
     food = _food_finder(sample, torch.cat([first(rows) for rows in some.split(32)]).mean(1, keepdim=True))
     patches = _pooled(job, "food", tokens, sample, food)
-    amounts = _fit_amounts(job, "Teacher, weighing it", "teacher2", patches)
+    amounts = _fit_amounts(job, labels, "Teacher, weighing it", "teacher2", patches)
     describe = _principal_components(F.avg_pool2d(sample, 2), F.avg_pool2d(food(sample), 2), job.recipe.components)
 
     def targets(start: int) -> Iterator[np.ndarray]:
@@ -65,12 +58,12 @@ def teach(job: Job, vit: nn.Module) -> Rows:
     return Rows(job.work / "targets.bin", "Teacher, labelling", (len(raw), channels, *_grid(job)), np.float32, targets)
 
 
-def _grid(job: Job) -> tuple[int, int]:
+def _grid(job: Job[MobileRecipe]) -> tuple[int, int]:
     width, height = job.card.image_size
     return height // PATCH, width // PATCH
 
 
-def _tokens(job: Job, vit: timm.models.VisionTransformer) -> Rows:
+def _tokens(job: Job[MobileRecipe], vit: timm.models.VisionTransformer) -> Rows:
     """Four tokens to each of the student's patches."""
     (rows, columns), side, config = _grid(job), vit.patch_embed.patch_size[0], vit.pretrained_cfg
     mean, std = (255 * torch.tensor(config[key], device=job.device).view(3, 1, 1) for key in ("mean", "std"))
@@ -80,7 +73,7 @@ def _tokens(job: Job, vit: timm.models.VisionTransformer) -> Rows:
         vit.to(job.device)
         for pixels in load_ahead((s.photo for s in job.samples[start:]), (2 * columns * side, 2 * rows * side)):
             image = (torch.from_numpy(pixels.result()).to(job.device).permute(2, 0, 1)[None] - mean) / std
-            with torch.no_grad(), mixed_precision(job.device):
+            with torch.no_grad(), mixed_precision():
                 (found,) = vit.forward_intermediates(image, indices=1, norm=True, intermediates_only=True)
             yield found[0].float().cpu().numpy()
 
@@ -89,7 +82,11 @@ def _tokens(job: Job, vit: timm.models.VisionTransformer) -> Rows:
 
 
 def _pooled(
-    job: Job, name: str, tokens: Callable[[Tensor], Tensor], like: Tensor, food: Callable[[Tensor], Tensor] | None
+    job: Job[MobileRecipe],
+    name: str,
+    tokens: Callable[[Tensor], Tensor],
+    like: Tensor,
+    food: Callable[[Tensor], Tensor] | None,
 ) -> Patches:
     """Each patch's tokens averaged over its food, and how much of it is food. With no `food`, all of it is."""
 
@@ -110,9 +107,10 @@ def _pooled(
     return read
 
 
-def _fit_amounts(job: Job, title: str, state: str, patches: Patches) -> Callable[[Tensor], Tensor]:
+def _fit_amounts(
+    job: Job[MobileRecipe], labels: Tensor, title: str, state: str, patches: Patches
+) -> Callable[[Tensor], Tensor]:
     """Learn each patch's amounts from the photos' totals. Returns row numbers to maps [B, Q, h, w]."""
-    labels = job.labels()
     example, share = patches(torch.arange(min(len(labels), 64)))
     typical, channels = share.mean(), example.shape[1]
     torch.manual_seed(job.recipe.seed)
@@ -121,7 +119,7 @@ def _fit_amounts(job: Job, title: str, state: str, patches: Patches) -> Callable
 
     def maps(rows: Tensor) -> Tensor:
         x, share = patches(rows)
-        with mixed_precision(job.device):
+        with mixed_precision():
             density = head(x)
         return F.softplus(density.float()) * share / typical
 
@@ -137,7 +135,8 @@ def _fit_amounts(job: Job, title: str, state: str, patches: Patches) -> Callable
         photos=len(labels),
         epochs=recipe.teacher_epochs,
         batch=recipe.batch,
-        learning_rate=recipe.learning_rate,
+        accumulate=recipe.accumulate,
+        steps=Steps(learning_rate=recipe.learning_rate),
         seed=recipe.seed,
         state=job.work / f"{state}.safetensors",
     )

@@ -1,0 +1,119 @@
+"""portion-data"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table, suggest
+from portion_toolkit.errors import listed
+
+app = new_app()
+
+
+@app.callback(epilog=example("portion-data check meals/labels.csv"))
+def main() -> None:
+    """Inspect, download and render datasets, and add point clouds to them."""
+
+
+@app.command(epilog=example("portion-data check meals/labels.csv"))
+def check(
+    data: Annotated[list[Path], typer.Argument(help="Dataset folders or CSVs, checked as one.")], as_json: Json = False
+) -> None:
+    """Show counts, label ranges, absurd rows, broken files and groups that leak across splits."""
+    with running():
+        from portion_toolkit.data.check import check
+
+        found = check(data)
+        if as_json:
+            print(found.model_dump_json())
+        else:
+            splits = ", ".join(f"{count} {name}" for name, count in found.splits.items())
+            show(f"{found.photos} photos ({splits}) in {found.groups} groups, with {found.classes} classes.")
+            show(f"Clouds: {found.metric_clouds} metric, {found.scale_free_clouds} scale-free.\n")
+            rows = [[name, *(f"{value:.5g}" for _, value in span)] for name, span in found.labels.items()]
+            show_table(["quantity", "photos", "lowest", "median", "highest"], rows)
+            for title, lines in {
+                "To mend": found.faults,
+                "In more than one split": found.leaks,
+                "Left out": found.left_out,
+                "Unusual, but kept": found.unusual,
+            }.items():
+                if lines:
+                    show("\n  ".join([f"\n{title}:", *lines]))
+        if not found.passed:
+            raise typer.Exit(1)
+        suggest("portion-train", *data, "--out", "runs/mine")
+
+
+@app.command(epilog=example("portion-data fetch nutrition5k --out nutrition5k"))
+def fetch(
+    name: Annotated[Literal["nutrition5k"], typer.Argument(help="The dataset.")],
+    out: Annotated[Path | None, typer.Option(help="The folder to fill. Default: the dataset's name.")] = None,
+    url: Annotated[str | None, typer.Option(help="A mirror of the public bucket.")] = None,
+    connections: Annotated[int, typer.Option(min=1, max=64, help="Files at a time.")] = 16,
+    as_json: Json = False,
+) -> None:
+    """Download the labels and the overhead photos and depth maps. The same command resumes."""
+    with running():
+        from portion_toolkit.data.fetch import NUTRITION5K_URL, fetch_nutrition5k
+
+        out = out or Path(name)
+        done = fetch_nutrition5k(out, url=url or NUTRITION5K_URL, connections=connections)
+        if as_json:
+            print(done.model_dump_json())
+        else:
+            show(f"{done.downloaded} files downloaded to {out}; {done.already_there} were there already.")
+            if done.not_on_the_server:
+                show(listed("Listed, but not on the server:", done.not_on_the_server))
+        suggest("portion-data", "check", out)
+
+
+@app.command(epilog=example("portion-data render --out scenes --scenes 500"))
+def render(
+    out: Annotated[Path, typer.Option(help="The dataset folder to write.")],
+    scenes: Annotated[int, typer.Option(min=1, help="How many it should hold.")],
+    scans: Annotated[Path | None, typer.Option(help="A folder of closed meshes, in metres, to serve as well.")] = None,
+    tables: Annotated[Path | None, typer.Option(help="A folder of photos of table tops.")] = None,
+    width: Annotated[int, typer.Option(min=64, max=4096, help="Of each photo, in pixels.")] = 512,
+    samples: Annotated[int, typer.Option(min=1, max=1024, help="Light paths to a pixel: more is smoother.")] = 4,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other dishes.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Render labelled scenes, each with depth, masks, boxes, a cloud and exact volumes. The same command resumes."""
+    with running():
+        from portion_toolkit.rendering import render
+
+        sheet = render(out, scenes, scans=scans, tables=tables, width=width, samples=samples, seed=seed)
+        show(json.dumps({"sheet": str(sheet)}) if as_json else f"The scenes are listed in {sheet}.")
+        suggest("portion-train", out, "--out", "runs/rendered")
+
+
+@app.command(epilog=example("portion-data clouds meals --estimate"))
+def clouds(
+    data: Annotated[Path, typer.Argument(help="A dataset folder or a CSV.")],
+    out: Annotated[Path | None, typer.Option(help="Default: with-clouds, in the dataset's folder.")] = None,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Estimate depth for photos with no scan or depth map (1.4 GB download).")
+    ] = False,
+    depth_model: Annotated[str | None, typer.Option(help="Another ZoeDepth model, by hub name or folder.")] = None,
+    depth_size: Annotated[int, typer.Option(min=384, max=1024, help="The long side that it sees, in pixels.")] = 512,
+    as_json: Json = False,
+) -> None:
+    """Make and cache a point cloud for each photo, and write a label sheet that lists them."""
+    with running():
+        from portion_toolkit.clouds.adding import ZOEDEPTH, add_clouds
+
+        added = add_clouds(data, out, estimate=estimate, depth_model=depth_model or ZOEDEPTH, depth_size=depth_size)
+        if as_json:
+            print(added.model_dump_json())
+        else:
+            show(f"{added.sheet}: {added.metric} metric clouds, {added.scale_free} scale-free ({added.cached} cached).")
+            if added.without:
+                show(f"{added.without} photos have none.")
+            if added.broken:
+                show("\n  ".join(["Broken:", *added.broken]))
+        if added.broken:
+            raise typer.Exit(2)
+        suggest("portion-train", added.sheet, "--out", "runs/mine")

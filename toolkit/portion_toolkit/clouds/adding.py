@@ -1,0 +1,101 @@
+"""`add_clouds`: a copy of a dataset's sheet in which every photo that can have a cloud has one, ready made."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from portion_toolkit.clouds import load_cloud
+from portion_toolkit.clouds.scan import as_ply
+from portion_toolkit.console import track
+from portion_toolkit.data import Sample, read_dataset, sheet
+from portion_toolkit.errors import InputError
+from portion_toolkit.files import own_folder, whole_file, write_text
+from portion_toolkit.photo import fingerprint
+
+ZOEDEPTH = "Intel/zoedepth-nyu-kitti"
+_WRITTEN = ".sheet-fingerprint"
+
+
+class Added(BaseModel):
+    sheet: Path
+    metric: int = 0
+    scale_free: int = 0
+    without: int = 0
+    cached: int = 0  # of the clouds, those that an earlier call had made
+    broken: list[str] = []
+
+
+def add_clouds(
+    data: str | Path,
+    out: str | Path | None = None,
+    *,
+    estimate: bool = False,
+    depth_model: str = ZOEDEPTH,
+    depth_size: int = 512,
+) -> Added:
+    """`estimate` gives the photos with no scan or depth map a depth from `depth_model`, run `depth_size` pixels wide.
+
+    A broken scan or map is named in the result, and its photo is left without a cloud. `out` is `with-clouds` in the
+    dataset's folder unless given.
+    """
+    data = Path(data)
+    out = Path(out or (data if data.is_dir() else data.parent) / "with-clouds")
+    dataset, result, samples = read_dataset(data), Added(sheet=out / sheet.LABELS), []
+    photos = [sample for sample in dataset.samples if not sample.photo.is_relative_to(out / "depth")]
+    if estimate:
+        from portion_toolkit.clouds.estimate import DepthEstimator
+
+        estimator = DepthEstimator(depth_model, depth_size)
+    elif not any(sample.has_cloud for sample in photos):
+        raise InputError(f"{data} names no scans or depth maps. Add --estimate to estimate depth from its photos.")
+    with own_folder(out, ".portion-clouds", "clouds"):
+        written = out / _WRITTEN
+        if result.sheet.exists() and written.exists() and fingerprint(result.sheet) != written.read_text():
+            raise InputError(f"{result.sheet} has been edited, and would be replaced. Move it, or pick another --out.")
+        for sample in track(photos, "Making clouds", len(photos)):
+            try:
+                if estimate and not sample.has_cloud:
+                    depth = _cached(out / "depth", (sample.fingerprint, estimator.identity), "png")
+                    if not depth.exists():
+                        with whole_file(depth) as scratch:
+                            estimator(sample.photo).save(scratch)
+                    sample = replace(sample, depth=depth, depth_unit_m=None)
+                sample = _with_cloud(sample, out, result) if sample.has_cloud else sample
+            except InputError as error:
+                result.broken.append(f"{sample.ref}: {error}")
+                sample = replace(sample, cloud=None, depth=None)
+            samples.append(sample)
+        written.unlink(missing_ok=True)
+        write_text(written, fingerprint(sheet.write(out, replace(dataset, samples=samples))))
+    result.without = len(samples) - result.metric - result.scale_free
+    return result
+
+
+def cloud_identity(sample: Sample) -> tuple[object, ...]:
+    """All that a sample's cloud depends on."""
+    files = [path and fingerprint(path) for path in (sample.cloud, sample.depth, sample.depth and sample.mask)]
+    camera = (sample.fingerprint, sample.depth_unit_m, sample.focal_px, sample.frame_width_cm) if sample.depth else ()
+    return (*files, sample.cloud_is_metric, *camera)
+
+
+def _with_cloud(sample: Sample, out: Path, result: Added) -> Sample:
+    identity = cloud_identity(sample)
+    paths = {
+        metric: _cached(out / "clouds", identity, "metres.ply" if metric else "free.ply") for metric in (True, False)
+    }
+    metric = next((metric for metric, path in paths.items() if path.exists()), None)
+    result.cached += metric is not None
+    if metric is None:
+        cloud = load_cloud(sample)
+        with whole_file(paths[metric := cloud.metric]) as scratch:
+            scratch.write_bytes(as_ply(cloud.points))
+    result.metric += metric
+    result.scale_free += not metric
+    return replace(sample, cloud=paths[metric], cloud_is_metric=metric)
+
+
+def _cached(folder: Path, identity: tuple[object, ...], suffix: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    return folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}.{suffix}"

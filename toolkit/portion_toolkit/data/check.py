@@ -1,0 +1,138 @@
+"""`check`: what a dataset holds, and all that is wrong with it, before any training."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, computed_field
+
+from portion_toolkit.card import QUANTITIES
+from portion_toolkit.clouds import load_cloud
+from portion_toolkit.console import note, track
+from portion_toolkit.data import Sample, label_column, pool, read_with_faults
+from portion_toolkit.data.splits import plates
+from portion_toolkit.errors import InputError, listed
+from portion_toolkit.photo import load_photo
+from portion_toolkit.threads import ahead
+
+_TIMES_THE_LARGE = 5  # how far past the 95th percentile a label is unusual
+_DENSITIES = (0.02, 2.5)  # g/mL, from below popcorn to above salt
+
+
+class LabelRange(BaseModel):
+    photos: int
+    lowest: float
+    median: float
+    highest: float
+
+
+class Files(BaseModel):
+    """What came of opening every photo and cloud."""
+
+    metric_clouds: int = 0
+    scale_free_clouds: int = 0
+    faults: list[str] = []
+    left_out: list[str] = []
+
+
+class Findings(Files):
+    photos: int
+    groups: int
+    classes: int
+    splits: dict[str, int]
+    labels: dict[str, LabelRange]
+    unusual: list[str]
+    leaks: list[str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return not self.faults and not self.leaks
+
+
+def check(data: str | Path | Sequence[str | Path]) -> Findings:
+    """Several datasets are checked as one, as they would be trained on."""
+    datasets = [read_with_faults(Path(path)) for path in ([data] if isinstance(data, str | Path) else data)]
+    samples = pool(datasets)
+    files, groups = _check_files(samples)[1], plates(samples)
+    for n, dataset in reversed(list(enumerate(datasets, 1))):
+        files.faults[:0] = [f"dataset {n}, {fault}" if len(datasets) > 1 else fault for fault in dataset.faults]
+        files.left_out[:0] = dataset.left_out
+    known = {name: column[~np.isnan(column)] for name in QUANTITIES for column in [label_column(samples, name)]}
+    known = {name: values for name, values in known.items() if len(values)}
+    large = {name: np.percentile(values, 95, method="lower") for name, values in known.items()}
+    return Findings(
+        **dict(files),
+        photos=len(samples),
+        groups=len(groups),
+        classes=len({sample.food for sample in samples if sample.food}),
+        splits=Counter(sample.split or "unmarked" for sample in samples),
+        labels={
+            name: LabelRange(photos=len(values), lowest=values.min(), median=np.median(values), highest=values.max())
+            for name, values in known.items()
+        },
+        unusual=[f"{sample.ref}: {reason}" for sample in samples if (reason := _unusual(sample, large))],
+        leaks=[leak for plate in groups if (leak := _leak(plate))],
+    )
+
+
+def usable(samples: Sequence[Sample]) -> list[Sample]:
+    """The samples, once every file of theirs has been opened."""
+    kept, files = _check_files(samples)
+    if files.faults:
+        raise InputError(listed(f"{len(files.faults)} photos cannot be used:", files.faults))
+    if files.left_out:
+        note(listed("Left out:", files.left_out))
+    if files.metric_clouds or files.scale_free_clouds:
+        note(f"{files.metric_clouds} photos have a metric cloud, and {files.scale_free_clouds} a scale-free one.")
+    return kept
+
+
+def _check_files(samples: Sequence[Sample]) -> tuple[list[Sample], Files]:
+    """Open every photo and cloud. A public dataset's broken cloud is taken off its sample; any other is a fault."""
+
+    def attempt(sample: Sample) -> tuple[bool | None, str | None]:
+        load_photo(sample.photo, (32, 32))
+        try:
+            return (load_cloud(sample).metric if sample.has_cloud else None), None
+        except InputError as error:
+            if sample.published:
+                return None, str(error)
+            raise
+
+    kept, files = [], Files()
+    for sample, done in zip(samples, track(ahead(attempt, samples), "Checking files", len(samples)), strict=True):
+        try:
+            metric, broken = done.result()
+        except InputError as error:
+            files.faults.append(f"{sample.ref}: {error}")
+            continue
+        files.metric_clouds += metric is True
+        files.scale_free_clouds += metric is False
+        if broken:
+            files.left_out.append(f"the cloud of {sample.ref}: {broken}")
+        kept.append(replace(sample, cloud=None, depth=None) if broken else sample)
+    return kept, files
+
+
+def _unusual(sample: Sample, large: dict[str, float]) -> str | None:
+    for name, value in sample.labels.items():
+        if value > _TIMES_THE_LARGE * large[name] > 0:
+            return f"{name} is {value:g}, where 95% are at most {large[name]:g}"
+    mass, volume = (sample.labels.get(name) for name in ("mass_g", "volume_ml"))
+    if mass and volume and not _DENSITIES[0] < mass / volume < _DENSITIES[1]:
+        return f"{mass:g} g in {volume:g} mL is no food's density"
+    return None
+
+
+def _leak(plate: list[Sample]) -> str | None:
+    sides = {sample.split: sample.ref for sample in reversed(plate) if sample.split}
+    if len(sides) < 2:
+        return None
+    if len({sample.fingerprint for sample in plate}) < len(plate):
+        tie = "copies of a photo"
+    else:
+        tie = "equal labels and no group" if plate[0].group_is_guessed else f"group {plate[0].group}"
+    return f"{tie}: {', '.join(f'{ref} is in {split}' for split, ref in sorted(sides.items()))}"

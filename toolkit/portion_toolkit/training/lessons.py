@@ -1,0 +1,89 @@
+"""What teaches the phone model's adapter: a cloud teacher that learns beside it, or a trained PortionNet."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from portion_toolkit.checkpoint import Checkpoint, as_tensors
+from portion_toolkit.clouds import load_cloud
+from portion_toolkit.models.pointnet import PointNet, mlp
+from portion_toolkit.models.portionnet import PortionNet
+from portion_toolkit.photo import load_ahead
+from portion_toolkit.training.geometry import Clouds, distillation_loss
+from portion_toolkit.training.job import Job, weigh
+from portion_toolkit.training.recipe import MobileRecipe
+from portion_toolkit.training.rows import Rows
+
+
+class Lesson(nn.Module):
+    """It takes row numbers, which of them show one whole photo, and the adapter's features.
+
+    It returns the geometry for the head to go by, and a loss. Two photos spliced together have no cloud.
+    """
+
+    def __init__(self, job: Job[MobileRecipe]) -> None:
+        super().__init__()
+        self.recipe = job.recipe
+        self.clouds = Clouds(job, job.recipe.points) if any(sample.has_cloud for sample in job.samples) else None
+        self.height = nn.Linear(int(str(job.card.architecture["width"])), 1)
+
+
+class CloudLesson(Lesson):
+    def __init__(self, job: Job[MobileRecipe]) -> None:
+        super().__init__(job)
+        self.labels, width = job.labels(), job.recipe.geometry
+        self.teacher = PointNet(job.recipe.pointnet, width)
+        # The head asks the teacher only for what the photo does not show, which is the part that cannot be distilled.
+        self.weigher = mlp(width, 2 * width, self.labels.shape[1])
+
+    def forward(self, rows: Tensor, whole: Tensor, adapted: Tensor) -> tuple[Tensor, Tensor | float]:
+        assert self.clouds is not None
+        if not (present := self.clouds.present[rows]).any():
+            return adapted, 0.0
+        taught, wanted = self.teacher(*self.clouds.points(rows[present]))[:, 0], self.labels[rows[present]]
+        known, wanted = wanted.isfinite(), wanted.nan_to_num()
+        error = weigh((F.softplus(self.weigher(taught)) - wanted).abs(), wanted)
+        loss = (error * known).sum() / known.sum().clamp_min(1)
+        if (paired := present & whole).any():
+            taught = taught[whole[present]]
+            loss = loss + self.recipe.distillation * distillation_loss(adapted[paired], taught)
+            if torch.rand(()) >= self.recipe.rgb_only:
+                adapted = adapted.index_put((paired.to(adapted.device),), taught)
+        return adapted, loss
+
+
+class RunLesson(Lesson):
+    """The run sees each photo once, with its cloud if it has one. Its `amounts` [N, Q] stand in for missing labels."""
+
+    def __init__(self, job: Job[MobileRecipe], run: Checkpoint) -> None:
+        super().__init__(job)
+        model, means = run.model, job.card.means
+        assert isinstance(model, PortionNet)
+
+        @torch.no_grad()
+        def look(start: int) -> Iterator[np.ndarray]:
+            samples = job.samples[start:]
+            model.to(job.device)
+            for sample, pixels in zip(
+                samples, load_ahead((s.photo for s in samples), run.card.image_size), strict=True
+            ):
+                cloud = as_tensors(load_cloud(sample), job.device) if sample.has_cloud else None
+                rgb, geometry = model.tokens(torch.from_numpy(pixels.result())[None].to(job.device), cloud)
+                found = dict(zip(model.means, model.estimate(rgb, geometry)[0][0].tolist(), strict=True))
+                amounts = [found[name] * model.means[name] / means[name] if name in found else np.nan for name in means]
+                yield np.concatenate([amounts, geometry[0, 0].cpu().numpy()])
+
+        shape = (len(job.samples), len(means) + model.width)
+        self.rows = Rows(job.work / "run-teacher.bin", "PortionNet, looking", shape, np.float32, look)
+        chunks = torch.arange(len(job.samples)).split(1024)
+        self.amounts = torch.cat([self.rows[rows][:, : len(means)].clone() for rows in chunks]).to(job.device)
+        self.widen = nn.Linear(job.recipe.geometry, model.width)
+
+    def forward(self, rows: Tensor, whole: Tensor, adapted: Tensor) -> tuple[Tensor, Tensor | float]:
+        if not whole.any():
+            return adapted, 0.0
+        taught = self.rows[rows[whole]][:, self.amounts.shape[1] :].to(adapted.device)
+        return adapted, self.recipe.distillation * distillation_loss(self.widen(adapted[whole]), taught)

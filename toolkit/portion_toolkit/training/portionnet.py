@@ -1,0 +1,160 @@
+"""The `portionnet` recipe: dual-mode training, in which the adapter learns to stand in for the cloud teacher."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from portion_toolkit.card import Card
+from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.data import Sample
+from portion_toolkit.models.mobile import PATCH
+from portion_toolkit.models.portionnet import TOKEN, Architecture, PortionNet, create_encoder
+from portion_toolkit.training.augment import jostle
+from portion_toolkit.training.describe import downloading, once, pretrained_source
+from portion_toolkit.training.device import mixed_precision
+from portion_toolkit.training.geometry import Clouds, distillation_loss, height_loss
+from portion_toolkit.training.gradnorm import GradNorm
+from portion_toolkit.training.job import Job
+from portion_toolkit.training.loop import fit
+from portion_toolkit.training.optimisers import Steps, one_cycle
+from portion_toolkit.training.recipe import PortionNetRecipe
+from portion_toolkit.training.rows import Rows
+
+_IMPORTANCE = {"mass_g": 0.4, "volume_ml": 0.4, "energy_kcal": 0.6}
+_MACRO_IMPORTANCE = 0.1
+_GRADNORM_RATE = 0.025
+_VIEWS = ((), (3,))  # what frozen encoders see of a photo: itself and its mirror image
+
+
+class PortionNetRun:
+    def __init__(self, job: Job[PortionNetRecipe], start: Checkpoint | None) -> None:
+        self.job, recipe, card = job, job.recipe, job.card
+        taught = any(sample.has_cloud for sample in job.samples)
+        pointnet = list(recipe.pointnet) if taught else []  # one that did not train with the rest would be of no use
+        if start:
+            shape = Architecture.model_validate(start.card.architecture)
+            card.architecture = shape.model_copy(
+                update={"pointnet": pointnet and (shape.pointnet or pointnet)}
+            ).model_dump()
+            self.model = PortionNet(card)
+            _carry_over(start, card, self.model)
+            return
+        with downloading(f"The encoder {' or '.join(recipe.encoders)}"):
+            encoders = [create_encoder(name, card.image_size, pretrained=True) for name in recipe.encoders]
+        names = [encoder.pretrained_cfg["architecture"] for encoder in encoders]
+        shape = Architecture(encoders=names, width=recipe.width, pointnet=pointnet, points=recipe.points)
+        card.architecture = shape.model_dump()
+        card.pretrained = once([*card.pretrained, *map(pretrained_source, recipe.encoders)])
+        self.model = PortionNet(card, encoders)
+
+    def train(self) -> None:
+        job, recipe, model = self.job, self.job.recipe, self.model
+        model.to(job.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        objective = _Objective(job, model).to(job.device)
+        learning = [part for part in model.children() if not (recipe.freeze_encoders and part is model.encoders)]
+        steps = Steps(
+            learning_rate=recipe.learning_rate,
+            own_rates={model.encoders: recipe.encoder_rate, objective.balance: _GRADNORM_RATE},
+            weight_decay=0.01,
+            clip=1.0,
+            schedule=one_cycle,
+        )
+        fit(
+            "PortionNet",
+            nn.ModuleList([*learning, objective.balance, objective.height]),
+            objective,
+            photos=len(job.samples),
+            epochs=job.epochs,
+            batch=recipe.batch,
+            accumulate=recipe.accumulate,
+            steps=steps,
+            seed=recipe.seed,
+            state=job.work / "portionnet.safetensors",
+        )
+
+    def finish(self, validation: list[Sample]) -> Checkpoint:
+        self.job.card.training["frozen_encoders"] = self.job.recipe.freeze_encoders
+        return Checkpoint(self.job.card, self.model.to("cpu", memory_format=torch.contiguous_format).eval())
+
+
+class _Objective(nn.Module):
+    def __init__(self, job: Job[PortionNetRecipe], model: PortionNet) -> None:
+        super().__init__()
+        self.job, self.model, recipe = job, model, job.recipe
+        self.photos, self.labels, self.classes = job.photos(), job.labels(), job.classes()
+        self.clouds = Clouds(job, model.points) if any(sample.has_cloud for sample in job.samples) else None
+        self.cached = self._encode_once() if recipe.freeze_encoders else None
+        importance = [_IMPORTANCE.get(name, _MACRO_IMPORTANCE) for name in job.card.quantities]
+        self.importance = torch.tensor(importance, device=job.device)
+        taught = self.clouds is not None
+        self.balance = GradNorm(
+            {
+                "class": recipe.classification * bool(job.card.classes),
+                "amounts": recipe.regression,
+                "distillation": recipe.distillation * taught,
+                "heights": recipe.heights * taught,
+            }
+        )
+        self.height = nn.Linear(model.width, (TOKEN // PATCH) ** 2)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        model, clouds, device = self.model, self.clouds, self.job.device
+        heights = clouds.heights(rows) if clouds else torch.zeros(len(rows), 2, 1, 1, device=device)
+        losses = {}
+        with mixed_precision():
+            if self.cached is None:
+                images, heights = jostle(self.photos[rows].to(device), heights)
+                encoded = model.encode(images)
+            else:
+                view = int(torch.randint(len(_VIEWS), ()))
+                encoded, heights = self.cached[rows][:, view].to(device).float(), heights.flip(_VIEWS[view])
+            rgb = model.project(encoded)
+            adapted = model.adapter(rgb)
+
+            multimodal = torch.rand(()) >= self.job.recipe.rgb_only
+            taught = clouds.present[rows] & multimodal if clouds else torch.zeros(len(rows), dtype=torch.bool)
+            parts = [model.estimate(rgb[~taught], adapted[~taught])] if not taught.all() else []
+            if clouds and model.teacher and taught.any():
+                geometry = model.teacher(*clouds.points(rows[taught]))
+                parts.append(model.estimate(rgb[taught], geometry))
+                losses["distillation"] = distillation_loss(adapted[taught, 0], geometry[:, 0])
+            if heights[:, 1].any():
+                fine = self.height(adapted[:, 1:]).transpose(1, 2).unflatten(2, (heights.shape[2] * PATCH // TOKEN, -1))
+                losses["heights"] = height_loss(F.pixel_shuffle(fine, TOKEN // PATCH)[:, 0], heights)
+
+        rows = torch.cat([rows[~taught], rows[taught]])
+        amounts, wanted = torch.cat([part[0] for part in parts]), self.labels[rows]
+        if (known := wanted.isfinite()).any():
+            wanted = wanted.nan_to_num()
+            error = (amounts - wanted).abs() + F.huber_loss(amounts, wanted, reduction="none", delta=0.5)
+            losses["amounts"] = (self.importance * (error * known).sum(0) / known.sum(0).clamp_min(1)).sum()
+        if (self.classes[rows] >= 0).any():
+            logits = torch.cat([part[1] for part in parts if part[1] is not None])
+            losses["class"] = F.cross_entropy(logits, self.classes[rows], ignore_index=-1, label_smoothing=0.05)
+        return self.balance(losses, model.project[-1].weight)
+
+    def _encode_once(self) -> Rows:
+        """[N, views, tokens, C]"""
+        job, model = self.job, self.model
+        model.encoders.eval().requires_grad_(False)
+
+        def encode(start: int) -> Iterator[np.ndarray]:
+            for rows in torch.arange(start, len(self.photos)).split(1):
+                image = self.photos[rows].to(job.device).permute(0, 3, 1, 2).float()
+                with mixed_precision():
+                    yield model.encode(torch.cat([image.flip(axes) for axes in _VIEWS])).float().cpu().numpy()
+
+        width, height = job.card.image_size
+        shape = (len(self.photos), len(_VIEWS), 1 + width * height // TOKEN**2, model.project[0].in_features)
+        return Rows(job.work / "encoded.bin", "Encoding photos", shape, np.float16, encode)
+
+
+def _carry_over(start: Checkpoint, card: Card, model: PortionNet) -> None:
+    """A head starts afresh if its outputs have changed."""
+    fresh = () if card.classes == start.card.classes else ("heads.classify",)
+    fresh += () if card.quantities == start.card.quantities else ("heads.size", "heads.energy")
+    tensors = {name: tensor for name, tensor in start.model.state_dict().items() if not name.startswith(fresh)}
+    model.load_state_dict(tensors, strict=False)

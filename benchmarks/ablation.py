@@ -22,14 +22,14 @@ from portion_toolkit.training import PortionNetRecipe, train
 
 SCENES: dict[Split, int] = {"train": 1100, "val": 150, "test": 350}
 RECIPE = PortionNetRecipe(
-    encoders=("mobilenetv4_conv_small.e2400_r224_in1k",),
+    encoders=("mobilenetv3_small_100.lamb_in1k",),
     image_size=(160, 128),
     width=128,
     pointnet=(32, 64, 128),
     points=256,
     accumulate=1,
     epochs=16,
-    encoder_rate=5e-4,
+    encoder_rate=3e-4,
     learning_rate=1e-3,
 )
 ARMS = {

@@ -1,4 +1,4 @@
-"""Render the plates that the gate uses when it has no real photos. Needs `pip install mitsuba`.
+"""Render the plates that the gate uses when it has no real photos. Needs the `render` extra.
 
     python scripts/render_check_pictures.py export/portion_export/check_pictures
 
@@ -15,7 +15,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-mi.set_variant("scalar_rgb")
+from portion_toolkit.rendering.camera import TABLES, mesh
+from portion_toolkit.rendering.shapes import Shape, noise, sphere
 
 Colour = tuple[float, float, float]
 WIDTH, HEIGHT = 384, 288
@@ -47,35 +48,6 @@ FOODS = {
     "apple": Food((0.45, 0.07, 0.025), (3.7, 3.7, 3.3), (1, 2), lumpy=0.03, mottled=0.5),
     "toast": Food((0.5, 0.28, 0.1), (4.6, 4.2, 0.7), (1, 2), lumpy=0.04, mottled=0.5, boxy=0.4),
 }
-TABLES: list[Colour] = [(0.3, 0.15, 0.06), (0.45, 0.44, 0.42), (0.06, 0.06, 0.07), (0.5, 0.38, 0.24), (0.2, 0.25, 0.3)]
-
-
-def sphere(rings: int) -> tuple[np.ndarray, np.ndarray]:
-    """Unit vectors [V, 3] and triangles [F, 3]."""
-    around = 2 * rings
-    down, turn = np.meshgrid(np.linspace(1e-5, np.pi - 1e-5, rings), np.arange(around) * np.pi / rings, indexing="ij")
-    points = np.stack([np.sin(down) * np.cos(turn), np.sin(down) * np.sin(turn), np.cos(down)], -1).reshape(-1, 3)
-    a = np.arange((rings - 1) * around)
-    b = a - a % around + (a + 1) % around
-    return points, np.concatenate([np.stack([a, a + around, b], 1), np.stack([b, a + around, b + around], 1)])
-
-
-def noise(random: Generator, points: np.ndarray, frequency: float) -> np.ndarray:
-    """A smooth random field of about unit variance."""
-    return np.sin(points @ random.normal(0, frequency, (3, 18)) + random.uniform(0, 7, 18)).sum(1) / 3
-
-
-def mesh(points: np.ndarray, faces: np.ndarray, colours: np.ndarray, roughness: float) -> Any:
-    properties = mi.Properties()
-    colour = {"type": "mesh_attribute", "name": "vertex_color"}
-    surface = {"type": "principled", "base_color": colour, "roughness": roughness, "specular": 0.25}
-    properties["bsdf"] = mi.load_dict({"type": "twosided", "surface": surface})
-    shape = mi.Mesh("mesh", len(points), len(faces), has_vertex_normals=True, props=properties)
-    shape.add_attribute("vertex_color", 3, colours.clip(0, 1).astype(np.float32).ravel().tolist())
-    data = mi.traverse(shape)
-    data["vertex_positions"], data["faces"] = points.astype(np.float32).ravel(), faces.astype(np.uint32).ravel()
-    data.update()
-    return shape
 
 
 def heap(random: Generator, food: Food, centre: np.ndarray) -> Any:
@@ -95,7 +67,7 @@ def heap(random: Generator, food: Food, centre: np.ndarray) -> Any:
         shade = food.mottled * (0.7 * noise(random, piece, 0.8) + 0.5 * noise(random, piece, 4) + random.normal(0, 0.5))
         colours.append(np.array(food.colour) * np.exp(shade[:, None] * [0.6, 0.9, 1.0]))
     triangles = np.concatenate([faces + n * len(unit) for n in range(count)])
-    return mesh(np.concatenate(pieces), triangles, np.concatenate(colours), 0.45)
+    return mesh(Shape(np.concatenate(pieces), triangles, np.concatenate(colours)), 0.45)
 
 
 def plate(random: Generator) -> Any:
@@ -105,7 +77,7 @@ def plate(random: Generator) -> Any:
     power = random.choice([2, 2, 5])
     outline = heading / np.linalg.norm(heading, power, axis=1, keepdims=True) * random.uniform(11.5, 13.5)
     points = np.column_stack([outline * out[:, None], 0.3 + 1.5 * np.clip((out - 0.7) / 0.3, 0, 1) ** 1.5])
-    return mesh(points, faces, np.tile(random.uniform(0.73, 0.76, 3), (len(points), 1)), 0.35)
+    return mesh(Shape(points, faces, np.tile(random.uniform(0.73, 0.76, 3), (len(points), 1))), 0.35)
 
 
 def table(random: Generator) -> dict[str, Any]:

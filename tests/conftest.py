@@ -22,7 +22,13 @@ from portion_toolkit.cli import train as train_cli
 from portion_toolkit.rendering import render
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
 
-APPS = {"train": train_cli.app, "export": export_cli.app, "predict": predict_cli.app, "eval": evaluate_cli.app, "data": data_cli.app}
+APPS = {
+    "train": train_cli.app,
+    "export": export_cli.app,
+    "predict": predict_cli.app,
+    "eval": evaluate_cli.app,
+    "data": data_cli.app,
+}
 
 
 def command(name, *arguments):

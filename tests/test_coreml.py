@@ -102,10 +102,21 @@ CASES = [
         ),
         X[:, 2, :5, 1:7:2],
     ),
+    (
+        "avg_pool",
+        lambda x: mb.avg_pool(
+            x=x, kernel_sizes=[3, 3], strides=[2, 2], pad_type="custom", pad=[1] * 4, exclude_padding_from_average=True
+        ),
+        F.avg_pool2d(X, 3, 2, 1, count_include_pad=False),
+    ),
     ("sigmoid", lambda x: mb.sigmoid(x=x), 1 / (1 + (-X).exp())),
     ("silu", lambda x: mb.silu(x=x), X * X.sigmoid()),
     ("squeeze", lambda x: mb.squeeze(x=x, axes=[0]), X[0]),
-    ("split", lambda x: mb.sub(**dict(zip("xy", mb.split(x=x, num_splits=2, axis=1), strict=True))), X[:, :2] - X[:, 2:]),
+    (
+        "split",
+        lambda x: mb.sub(**dict(zip("xy", mb.split(x=x, num_splits=2, axis=1), strict=True))),
+        X[:, :2] - X[:, 2:],
+    ),
     ("split", lambda x: mb.split(x=x, split_sizes=[3, 5], axis=-1)[1], X[..., 3:]),
     ("reduce_sum", lambda x: mb.reduce_sum(x=x, axes=[1, 2]), X.sum((1, 2))),
     ("concat", lambda x: mb.concat(values=[x, mb.abs(x=x)], axis=2), torch.cat([X, X.abs()], 2)),

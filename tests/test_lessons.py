@@ -54,7 +54,10 @@ def test_fine_tuning_without_clouds_keeps_the_adapter(taught, quick, tmp_path):
 
 def test_a_portionnet_labels_unlabelled_photos_and_passes_on_what_it_has_seen(portionnet, quick, tmp_path):
     draw_plates(tmp_path / "data", 10).unlink()
-    card, teacher = train(tmp_path / "data", tmp_path / "run", teacher=portionnet, recipe=quick), open_model(portionnet).card
+    card, teacher = (
+        train(tmp_path / "data", tmp_path / "run", teacher=portionnet, recipe=quick),
+        open_model(portionnet).card,
+    )
     assert card.means == teacher.means and card.architecture["geometry"]
     assert set(teacher.seen.train) < set(card.seen.train) and teacher.training_data[0] in card.training_data
     with pytest.raises(InputError, match="other teacher"):

@@ -102,7 +102,9 @@ def test_the_schedule_is_one_cycle():
     assert all(0 < one_cycle(step, steps) <= 1 for steps in range(1, 22) for step in range(steps))
 
 
-def test_gradients_reach_every_part_and_seven_passes_in_ten_use_the_cloud(scenes, tiny_portionnet, tmp_path, monkeypatch):
+def test_gradients_reach_every_part_and_seven_passes_in_ten_use_the_cloud(
+    scenes, tiny_portionnet, tmp_path, monkeypatch
+):
     def probe(title, model, loss, **_):
         taught = []
         loss.model.teacher.register_forward_hook(lambda *_: taught.append(True))
@@ -165,5 +167,10 @@ def test_the_command(scenes, tiny_teacher, portionnet, tmp_path):
         refused = command(*common, *wrong)
         assert refused.exit_code == 2 and re.search(cause, refused.stderr)
     done = command(*common, "--recipe", "portionnet", "--encoder", tiny_teacher, "--no-clouds", "--json")
-    assert json.loads(done.stdout)["architecture"] == {"encoders": ["test_vit"], "width": 256, "pointnet": [], "points": 1024}
+    assert json.loads(done.stdout)["architecture"] == {
+        "encoders": ["test_vit"],
+        "width": 256,
+        "pointnet": [],
+        "points": 1024,
+    }
     assert "other recipe" in command(*common).stderr

@@ -24,7 +24,7 @@ import os, sys
 from portion_toolkit.training import MobileRecipe, loop, train
 
 data, out, teacher, stage = sys.argv[1:]
-loop.SAVE_EVERY_S, save = 0, loop.save_tensors
+loop.SAVE_EVERY_S, loop.SAVING_SHARE, save = 0, float("inf"), loop.save_tensors
 
 def save_then_die(tensors, path):
     save(tensors, path)
@@ -183,7 +183,14 @@ def test_a_half_written_row_is_made_again(tmp_path):
 
 def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
     model = torch.nn.Linear(1, 1)
-    settings = {"photos": 4, "epochs": 1, "batch": 2, "steps": Steps(learning_rate=1), "seed": 0, "state": tmp_path / "state"}
+    settings = {
+        "photos": 4,
+        "epochs": 1,
+        "batch": 2,
+        "steps": Steps(learning_rate=1),
+        "seed": 0,
+        "state": tmp_path / "state",
+    }
     with pytest.raises(InputError, match="loss is nan at step 0"):
         loop.fit("Test", model, lambda _: model.weight.sum() * torch.nan, **settings)
 

@@ -78,7 +78,8 @@ def _write_rows(path: Path, card: Card, samples: Sequence[Sample], outputs: Outp
     names = [*card.quantities, *(["food"] if card.classes else [])]
     rows: list[list[object]] = [[*_FIRST_COLUMNS, *(column for name in names for column in (name, f"{name}_estimate"))]]
     for n, sample in enumerate(samples):
-        rows.append(row := [str(sample.photo), sample.ref])
+        row: list[object] = [str(sample.photo), sample.ref]
+        rows.append(row)
         for name in card.quantities:
             row += [sample.labels.get(name), round(outputs[name][n].item(), 2)]
         if card.classes:

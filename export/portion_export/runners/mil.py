@@ -67,6 +67,23 @@ def _max_pool(
     return F.max_pool2d(padded, kernel_sizes.tolist(), strides.tolist(), ceil_mode=bool(ceil_mode))
 
 
+def _avg_pool(
+    x: Tensor,
+    kernel_sizes: Tensor,
+    strides: Tensor,
+    pad_type: str,
+    pad: Tensor,
+    exclude_padding_from_average: Tensor,
+    ceil_mode: Tensor,
+) -> Tensor:
+    both = (
+        _padded(x, pad_type, pad, 0),
+        _padded(torch.ones_like(x), pad_type, pad, 1 - int(exclude_padding_from_average)),
+    )
+    total, count = (F.avg_pool2d(each, kernel_sizes.tolist(), strides.tolist(), 0, bool(ceil_mode)) for each in both)
+    return total / count
+
+
 def _layer_norm(
     x: Tensor, axes: Tensor, epsilon: Tensor, gamma: Tensor | None = None, beta: Tensor | None = None
 ) -> Tensor:
@@ -117,10 +134,11 @@ def _slice_by_index(x: Tensor, begin: Tensor, end: Tensor, **options: Tensor) ->
 # Parameters have MIL's own names, so that one we do not handle is an error too.
 OPERATIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "abs": lambda x: x.abs(),
+    "add": lambda x, y: x + y,
+    "avg_pool": _avg_pool,
     "batch_norm": lambda x, mean, variance, epsilon, gamma=None, beta=None: F.batch_norm(
         x, mean, variance, gamma, beta, eps=float(epsilon)
     ),
-    "add": lambda x, y: x + y,
     "cast": lambda x, dtype: x.to(_DTYPES[dtype]),
     "clip": lambda x, alpha, beta: x.clamp(float(alpha), float(beta)),
     "concat": lambda values, axis, interleave: _concat(values, int(axis), bool(interleave)),

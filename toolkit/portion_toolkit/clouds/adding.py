@@ -43,7 +43,8 @@ def add_clouds(
     data = Path(data)
     out = Path(out or (data if data.is_dir() else data.parent) / "with-clouds")
     dataset, result, samples = read_dataset(data), Added(sheet=out / sheet.LABELS), []
-    photos = [sample for sample in dataset.samples if not sample.photo.is_relative_to(out / "depth")]
+    made = (out / "depth").resolve()  # in a folder of photos, earlier depth maps would pass for more photos
+    photos = [sample for sample in dataset.samples if sample.photo.resolve().parent != made]
     if estimate:
         from portion_toolkit.clouds.estimate import DepthEstimator
 

@@ -72,10 +72,12 @@ def _table(points: Floats) -> Floats:
     """The plane `point @ slope == 1` that the most points lie on and the fewest lie behind, by RANSAC."""
     random = np.random.default_rng(0)
     points = points[random.integers(len(points), size=1500)]
-    slopes = np.linalg.pinv(points[random.integers(len(points), size=(100, 3))]).sum(2)
+    slopes = np.linalg.pinv(points[random.integers(len(points), size=(200, 3))]).sum(2)
     behind = np.einsum("nd,kd->nk", points, slopes) - 1
     on = np.abs(behind) < _FLAT
-    best = (on.sum(0) - 2 * (behind > _FLAT).sum(0)).argmax()
+    # In a cluttered scene some steep plane always clears everything, so a tilt has to earn its place.
+    tilt = 1 - slopes[:, 2] ** 2 / (np.square(slopes).sum(1) + 1e-30)
+    best = (on.mean(0) - 0.4 * (behind > _FLAT).mean(0) - 0.4 * tilt).argmax()
     return np.linalg.lstsq(points[on[:, best]], np.ones(on[:, best].sum()))[0]
 
 
@@ -101,9 +103,10 @@ def _read_depth(path: Path, photo: Size) -> Floats:
 def _read_mask(path: Path, photo: Size, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     with opened(path, FORMATS) as file:
         image = _aligned(file, path, photo).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
-        levels = np.atleast_3d(np.asarray(image if len(image.getbands()) == 1 else image.convert("RGBA")))
-        shown = levels[..., :3].max(2) > (127 if file.format == "JPEG" else 0)  # JPEG leaves ripples in the black
-        return levels[..., 3] > 127 if levels[..., 3:].min(initial=255) < 255 else shown
+        if image.has_transparency_data and (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() < 255:
+            return alpha > 127
+        levels = np.atleast_3d(np.asarray(image if len(image.getbands()) == 1 else image.convert("RGB")))
+        return levels.max(2) > (127 if file.format == "JPEG" else 0)  # JPEG leaves ripples in the black
 
 
 def _aligned(file: Image.Image, path: Path, photo: Size) -> Image.Image:

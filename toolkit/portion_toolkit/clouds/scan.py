@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def read_scan(path: Path, *, textures: bool = False) -> "trimesh.Trimesh | trime
         scene = trimesh.load_scene(path, skip_materials=not textures, process=False)
         parts = (scene.apply_transform(_Y_UP) if suffix.startswith(".gl") else scene).dump()
         if meshes := [part for part in parts if isinstance(part, trimesh.Trimesh) and len(part.faces)]:
-            mesh = meshes[0] if len(meshes) == 1 else trimesh.util.concatenate(meshes)
+            mesh = meshes[0] if len(meshes) == 1 else cast(trimesh.Trimesh, trimesh.util.concatenate(meshes))
             if not 0 < mesh.area < np.inf:
                 raise ValueError("its faces have no area")
             return mesh

@@ -62,7 +62,7 @@ def check(data: str | Path | Sequence[str | Path]) -> Findings:
         files.left_out[:0] = dataset.left_out
     known = {name: column[~np.isnan(column)] for name in QUANTITIES for column in [label_column(samples, name)]}
     known = {name: values for name, values in known.items() if len(values)}
-    large = {name: np.percentile(values, 95, method="lower") for name, values in known.items()}
+    large = {name: float(np.percentile(values, 95, method="lower")) for name, values in known.items()}
     return Findings(
         **dict(files),
         photos=len(samples),

@@ -55,7 +55,7 @@ def read(root: Path) -> Dataset:
                 published=True,
                 frame_width_cm=_FRAME_WIDTH_CM,
                 depth=depth,
-                depth_unit_m=depth and (1e-3 if dish == _IN_MILLIMETRES else 1e-4),
+                depth_unit_m=(1e-3 if dish == _IN_MILLIMETRES else 1e-4) if depth else None,
                 focal_px=_FOCAL_PX,
             )
             dataset.samples.append(sample)

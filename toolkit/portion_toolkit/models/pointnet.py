@@ -5,14 +5,18 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 _REGION_SIZES = (2, 4, 8, 16)  # of 1,024 points, these make the paper's 512, 256, 128 and 64 regions
 _SIZE_WIDTH = 64
+_FEWEST_FOR_STATISTICS = 4
 
 
 def mlp(*widths: int) -> nn.Sequential:
-    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
-    return nn.Sequential(*layers[:-1])
+    *hidden, last = (nn.Linear(*pair) for pair in pairwise(widths))
+    for layer in hidden:  # torch's own start shrinks the signal at every layer, and these come several in a row
+        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return nn.Sequential(*(part for layer in hidden for part in (layer, nn.ReLU())), last)
 
 
 def in_regions(points: Tensor) -> Tensor:
@@ -42,8 +46,9 @@ class PointNet(nn.Module):
         self.size = mlp(3, _SIZE_WIDTH, _SIZE_WIDTH)
         self.no_size = nn.Parameter(torch.zeros(_SIZE_WIDTH))
         self.whole = mlp((len(_REGION_SIZES) + 1) * widths[-1] + _SIZE_WIDTH, 2 * width, width)
-        self.region = nn.Linear(widths[-1] + _SIZE_WIDTH, width)
-        self.norm = nn.LayerNorm(width, elementwise_affine=False)
+        self.region = nn.Linear(widths[-1], width)
+        # Left as they are, all clouds' features are nearly one vector, which an adapter matches without learning.
+        self.spread = nn.BatchNorm1d(width, affine=False)
 
     def pooled(self, shape: Tensor) -> list[Tensor]:
         """Each region's strongest features, [B, regions, C] for each scale, from the finest to the whole cloud."""
@@ -63,8 +68,9 @@ class PointNet(nn.Module):
         size = torch.where(metric[:, None], self.size(3 * (box / 0.08).log()), self.no_size)
         # The mean of the regions' maxima. A second maximum would make every scale the same.
         whole = self.whole(torch.cat([*(scale.mean(1) for scale in scales), size], 1))
-        regions = self.region(torch.cat([scales[-2], size[:, None].expand(-1, scales[-2].shape[1], -1)], 2))
-        return self.norm(torch.cat([whole[:, None], regions], 1))
+        spread, enough = self.spread, self.training and len(whole) >= _FEWEST_FOR_STATISTICS
+        whole = F.batch_norm(whole.float(), spread.running_mean, spread.running_var, training=enough)
+        return torch.cat([whole[:, None], self.region(scales[-2]).float()], 1)
 
 
 def adapter(inputs: int, width: int) -> nn.Sequential:

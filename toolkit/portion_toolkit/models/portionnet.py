@@ -26,10 +26,14 @@ class Architecture(BaseModel):
     points: int
 
 
-def create_encoder(name: str, size: tuple[int, int], pretrained: bool = False) -> nn.Module:
+def create_encoder(name: str, size: tuple[int, int], pretrained: bool = False) -> timm.models.VisionTransformer:
     encoder = timm.create_model(name, pretrained=pretrained, num_classes=0)
-    if hasattr(encoder, "set_input_size"):  # resamples a ViT's position embeddings, once
-        encoder.set_input_size(img_size=size[::-1])  # type: ignore[operator]
+    if getattr(
+        encoder, "dynamic_img_size", False
+    ):  # it would resample position embeddings in the graph, which does not convert
+        encoder = timm.create_model(name, pretrained=pretrained, num_classes=0, dynamic_img_size=False)
+    if hasattr(encoder, "set_input_size"):  # resamples them once
+        encoder.set_input_size(img_size=size[::-1])
     return encoder
 
 
@@ -41,9 +45,8 @@ class Encoder(nn.Module):
 
     def __init__(self, net: timm.models.VisionTransformer) -> None:
         super().__init__()
-        for name in ("conv_head", "norm_head"):  # MobileNets keep part of their classifier
-            if hasattr(net, name) and isinstance(net, timm.models.MobileNetV3):
-                setattr(net, name, nn.Identity())
+        if isinstance(net, timm.models.MobileNetV3):  # it keeps part of its classifier
+            net.conv_head = net.norm_head = nn.Identity()
         self.net, self.width = net, int(net.num_features)
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(net.pretrained_cfg[name]).view(3, 1, 1))
@@ -59,7 +62,8 @@ class Encoder(nn.Module):
         if maps.shape[2:] != (grid := (pixels.shape[2] // TOKEN, pixels.shape[3] // TOKEN)):
             maps = F.interpolate(maps, grid, mode="bilinear")
         patches = maps.flatten(2).transpose(1, 2)
-        return torch.cat([patches.mean(1, keepdim=True) if whole is None else whole, patches], 1)
+        tokens = torch.cat([patches.mean(1, keepdim=True) if whole is None else whole, patches], 1)
+        return F.layer_norm(tokens, [self.width])  # so that no encoder is louder than another
 
 
 class CrossAttention(nn.Module):
@@ -107,10 +111,11 @@ class PortionNet(nn.Module):
         nets = encoders or [create_encoder(name, card.image_size) for name in shape.encoders]
         self.encoders = nn.ModuleList(wrapped := [Encoder(net) for net in nets])
         width = shape.width
-        self.project = mlp(sum(encoder.width for encoder in wrapped), 2 * width, width)
+        self.encoded_width = sum(encoder.width for encoder in wrapped)
+        self.project = mlp(self.encoded_width, 2 * width, width)
         self.adapter = adapter(width, width)
         self.to_geometry, self.to_rgb = CrossAttention(width), CrossAttention(width)
-        self.fuse = nn.Sequential(mlp(2 * width, 2 * width, width), nn.ReLU())
+        self.fuse = mlp(2 * width, 2 * width, width)
         self.heads = Heads(width, card.quantities, len(card.classes))
         self.teacher = PointNet(shape.pointnet, width) if shape.pointnet else None
 

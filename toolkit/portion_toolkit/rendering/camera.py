@@ -100,7 +100,7 @@ def mesh(shape: Shape, roughness: float) -> Any:
 
 def _table(random: Generator, tables: Sequence[np.ndarray]) -> dict[str, Any]:
     if tables:
-        texture = tables[random.integers(len(tables))] * random.uniform(0.6, 1)
+        texture = tables[int(random.integers(len(tables)))] * random.uniform(0.6, 1)
     else:
         x, y = np.meshgrid(np.linspace(0, 1, 128), np.linspace(0, random.uniform(1, 6), 128))
         grain = noise(random, np.stack([x, y, 0 * x], -1).reshape(-1, 3), 12).reshape(128, 128, 1)

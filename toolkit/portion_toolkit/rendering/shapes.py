@@ -97,7 +97,7 @@ def load_scan(path: Path) -> Shape:
     check_metres(mesh.extents.max(), path)
     # A texture's seams split vertices that are one in space. Closed, the surface runs along each edge once each way.
     edges = np.unique(mesh.vertices.round(7), axis=0, return_inverse=True)[1][mesh.edges]
-    if not np.array_equal(*(np.sort(edges @ weights) for weights in ([len(edges), 1], [1, len(edges)]))):
+    if not np.array_equal(np.sort(edges @ [len(edges), 1]), np.sort(edges @ [1, len(edges)])):
         raise InputError(f"{path} is not a closed surface, so it has no volume. Fill its holes first.")
     points, faces = 100 * (mesh.vertices - mesh.bounds.mean(0)), np.asarray(mesh.faces)
     if mesh.extents[2] > 1.5 * mesh.extents.min():  # it would fall over, as a cake saved with y up would

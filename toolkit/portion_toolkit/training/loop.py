@@ -19,7 +19,7 @@ from portion_toolkit.training.device import accelerator, copy_from_main, slow_la
 from portion_toolkit.training.optimisers import Optimisers, Steps
 
 SAVE_EVERY_S = 20.0
-_SAVING_SHARE = 0.05  # of the time, at most: a large model is saved less often
+SAVING_SHARE = 0.05  # of the time, at most: a large model is saved less often
 
 
 def fit(
@@ -63,7 +63,7 @@ def fit(
             if team.is_main_process and (step + 1 == count or time.monotonic() > save_at):
                 began, progress = time.monotonic(), {"step": torch.tensor(step + 1)}
                 save_tensors(prefixed("model", model.state_dict()) | optimisers.tensors() | progress, state)
-                save_at = time.monotonic() + max(SAVE_EVERY_S, (time.monotonic() - began) / _SAVING_SHARE)
+                save_at = time.monotonic() + max(SAVE_EVERY_S, (time.monotonic() - began) / SAVING_SHARE)
     model.zero_grad()
 
 

@@ -77,7 +77,7 @@ class PortionNetRun:
 
     def finish(self, validation: list[Sample]) -> Checkpoint:
         self.job.card.training["frozen_encoders"] = self.job.recipe.freeze_encoders
-        return Checkpoint(self.job.card, self.model.to("cpu", memory_format=torch.contiguous_format).eval())
+        return Checkpoint(self.job.card, self.model.cpu().eval())
 
 
 class _Objective(nn.Module):
@@ -148,13 +148,13 @@ class _Objective(nn.Module):
                     yield model.encode(torch.cat([image.flip(axes) for axes in _VIEWS])).float().cpu().numpy()
 
         width, height = job.card.image_size
-        shape = (len(self.photos), len(_VIEWS), 1 + width * height // TOKEN**2, model.project[0].in_features)
+        shape = (len(self.photos), len(_VIEWS), 1 + width * height // TOKEN**2, model.encoded_width)
         return Rows(job.work / "encoded.bin", "Encoding photos", shape, np.float16, encode)
 
 
 def _carry_over(start: Checkpoint, card: Card, model: PortionNet) -> None:
     """A head starts afresh if its outputs have changed."""
-    fresh = () if card.classes == start.card.classes else ("heads.classify",)
+    fresh: tuple[str, ...] = () if card.classes == start.card.classes else ("heads.classify",)
     fresh += () if card.quantities == start.card.quantities else ("heads.size", "heads.energy")
     tensors = {name: tensor for name, tensor in start.model.state_dict().items() if not name.startswith(fresh)}
     model.load_state_dict(tensors, strict=False)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -45,11 +46,11 @@ def train(
     out, recipe, team = Path(out), _shared_evenly(recipe or MobileRecipe()), accelerator()
     init = init or ("starter" if isinstance(recipe, MobileRecipe) else "imagenet")
     folders = [None if str(init) == "imagenet" else locate(init), locate(teacher) if teacher else None]
-    start, mentor = (folder and load_checkpoint(folder) for folder in folders)
+    start, mentor = (load_checkpoint(folder) if folder else None for folder in folders)
     _check_kinds(recipe, start, mentor)
     datasets = [read_dataset(path) for path in ([data] if isinstance(data, str | Path) else data)]
     samples = [sample if recipe.clouds else replace(sample, cloud=None, depth=None) for sample in pool(datasets)]
-    cards = (start and start.card, mentor and mentor.card)
+    cards = (start.card if start else None, mentor.card if mentor else None)
     splits = cut(samples, inherited_seen(*cards), recipe.seed)
     card = new_card(recipe, splits, [dataset.source for dataset in datasets], *cards)
     with ExitStack() as stack:
@@ -60,7 +61,7 @@ def train(
                 raise InputError(f"{out} already holds {min(found)}. Pick a new or empty folder for --out.")
             stack.enter_context(exclusive(out))
             check_same_plan(out, plan)
-            training = None if (out / CARD).exists() else _usable(splits)
+            training = None if (out / CARD).exists() else [s for s in usable([*chain(*splits.values())]) if s.split == "train"]
         plan, training = broadcast_object_list([plan if team.is_main_process else None, training])
         if training is None:
             note(f"{out} has already finished.")
@@ -119,9 +120,3 @@ def _check_kinds(recipe: Recipe, start: Checkpoint | None, teacher: Checkpoint |
         raise InputError(f"--init is a {start.card.recipe} model, which a {recipe.name} run cannot start from.{hint}")
     if teacher and (teacher.card.recipe, recipe.name) != (PortionNetRecipe.name, MobileRecipe.name):
         raise InputError(f"--teacher distils portionnet into mobile, not {teacher.card.recipe} into {recipe.name}.")
-
-
-def _usable(splits: dict[Split, list[Sample]]) -> list[Sample]:
-    """The training samples, once every file of the run has been opened."""
-    held_out = [replace(sample, cloud=None, depth=None) for sample in splits["val"] + splits["test"]]
-    return usable(splits["train"] + held_out)[: len(splits["train"])]

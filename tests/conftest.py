@@ -1,5 +1,6 @@
 import csv
 import os
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from filelock import FileLock
 from PIL import Image, ImageDraw
 from timm.models._hub import save_for_hf
 from torch import nn
@@ -19,8 +21,13 @@ from portion_export.cli import export as export_cli
 from portion_export.cli import predict as predict_cli
 from portion_toolkit.cli import data as data_cli
 from portion_toolkit.cli import train as train_cli
+from portion_toolkit.data import read_dataset, sheet
 from portion_toolkit.rendering import render
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
+
+# The tests run in several processes. One thread each also makes a child process add in the same order as its parent.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 APPS = {
     "train": train_cli.app,
@@ -75,6 +82,15 @@ def real_data():
     return Path(os.environ["PORTION_TEST_DATA"])
 
 
+@contextmanager
+def shared(tmp_path_factory, name):
+    """A folder that the test processes take turns with, so that what is slow to make is made once."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with FileLock(base / f"{name}.lock"):
+        yield base / name
+
+
 def on_disk(folder, name):
     """A small random timm model, so that no test downloads one."""
     torch.manual_seed(0)
@@ -89,7 +105,14 @@ def tiny_teacher(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
-    return render(tmp_path_factory.mktemp("scenes"), 120, width=128, samples=1)
+    with shared(tmp_path_factory, "scenes") as folder:
+        return render(folder, 120, width=128, samples=1)
+
+
+@pytest.fixture(scope="session")
+def few_scenes(tmp_path_factory, scenes):
+    dataset = read_dataset(scenes)
+    return sheet.write(tmp_path_factory.mktemp("few"), replace(dataset, samples=dataset.samples[:20]))
 
 
 @pytest.fixture(scope="session")
@@ -101,8 +124,9 @@ def tiny_portionnet(tmp_path_factory, tiny_teacher):
 
 @pytest.fixture(scope="session")
 def portionnet(tmp_path_factory, scenes, tiny_portionnet):
-    run = tmp_path_factory.mktemp("portionnet") / "run"
-    train(scenes, run, recipe=replace(tiny_portionnet, epochs=15))
+    with shared(tmp_path_factory, "portionnet") as run:
+        if not (run / "card.json").exists():
+            train(scenes, run, recipe=replace(tiny_portionnet, epochs=15))
     return run
 
 
@@ -113,16 +137,18 @@ def plates(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, plates, tiny_teacher):
-    run = tmp_path_factory.mktemp("trained") / "run"
-    train(plates, run, recipe=MobileRecipe(epochs=20, batch=8, image_teacher=tiny_teacher))
+    with shared(tmp_path_factory, "trained") as run:
+        if not (run / "card.json").exists():
+            train(plates, run, recipe=MobileRecipe(epochs=20, batch=8, image_teacher=tiny_teacher))
     return run
 
 
 @pytest.fixture(scope="session")
 def starter_exports(tmp_path_factory):
     """What a user gets with no options."""
-    out = tmp_path_factory.mktemp("exports")
-    assert all(report.passed for report in export(target="all", out=out))
+    with shared(tmp_path_factory, "exports") as out:
+        if not (out / "onnx").exists():
+            assert all(report.passed for report in export(target="all", out=out))
     return out
 
 

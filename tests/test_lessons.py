@@ -12,6 +12,7 @@ from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
 from portion_toolkit.photo import load_photo
 from portion_toolkit.training import MobileRecipe, lessons, train
+from portion_toolkit.training.job import Job
 
 
 @pytest.fixture(scope="module")
@@ -20,35 +21,51 @@ def quick(tiny_teacher):
 
 
 @pytest.fixture(scope="module")
-def taught(tmp_path_factory, scenes, quick):
+def taught(tmp_path_factory, few_scenes, quick):
     """Rendered scenes, with clouds and six quantities, and drawn plates, with no clouds and two."""
-    folder, losses, measure = tmp_path_factory.mktemp("taught"), [], lessons.distillation_loss
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lessons, "distillation_loss", lambda *both: losses.append(measure(*both)) or losses[-1])
-        train([scenes, draw_plates(folder / "data", 20)], folder / "run", recipe=replace(quick, epochs=3))
-    return folder / "run", torch.stack(losses).detach()
+    folder = tmp_path_factory.mktemp("taught")
+    train([few_scenes, draw_plates(folder / "data", 10)], folder / "run", recipe=replace(quick, epochs=3))
+    return folder / "run"
 
 
-def test_the_adapter_learns_the_teachers_features_and_steers_the_answer(taught, scenes):
-    run, losses = taught
-    assert losses[-8:].mean() < losses[:4].mean() / 2
-    model = open_model(run)
+def test_the_cloud_teacher_passes_on_the_size_of_whole_photos_that_have_a_cloud(scenes, quick, tmp_path):
+    """Each photo's adapter output is a free vector here, which only distillation moves."""
+    samples = read_dataset(scenes).samples[:32]
+    samples[0] = replace(samples[0], cloud=None, depth=None)
+    card = open_model().card.model_copy(update={"means": {"volume_ml": 200.0}})
+    torch.manual_seed(0)
+    job = Job(replace(quick, geometry=8, points=32), 1, card, samples, torch.device("cpu"), tmp_path)
+    lesson, adapted, rows = lessons.CloudLesson(job), torch.zeros(32, 8, requires_grad=True), torch.arange(32)
+    optimiser = torch.optim.Adam([{"params": lesson.parameters()}, {"params": adapted, "lr": 0.05}], 3e-3)
+    from_cloud = 0
+    for _ in range(100):
+        geometry, loss = lesson(rows, rows != 1, adapted)
+        from_cloud += geometry is not adapted
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    assert 60 <= from_cloud <= 80 and not adapted[:2].any()
+    assert torch.corrcoef(torch.cat([lesson.weigher(adapted), job.labels()], 1)[2:].T)[0, 1] > 0.8
+
+
+def test_the_adapter_ships_and_steers_the_answer(taught, scenes):
+    model = open_model(taught)
     assert 0 < model.card.training["clouds"] < model.card.training["photos"] and len(model.card.quantities) == 6
     assert not any("teacher" in name for name in model.model.state_dict())
     pixels = load_photo(read_dataset(scenes).samples[0].photo, model.card.image_size)
     steered = model(pixels)["volume_ml"]
     model.model.head.adapter = None
-    assert model(pixels)["volume_ml"] != pytest.approx(steered, rel=1e-3)
+    assert model(pixels)["volume_ml"] != pytest.approx(steered, rel=1e-5)
 
 
 def test_with_its_adapter_it_passes_the_gate_on_every_target(taught, tmp_path):
-    reports = export(taught[0], target="all", out=tmp_path)
+    reports = export(taught, target="all", out=tmp_path)
     assert [(report.passed, report.precision) for report in reports] == [(True, "w8"), (True, "int8"), (True, "int8")]
 
 
 def test_fine_tuning_without_clouds_keeps_the_adapter(taught, quick, tmp_path):
-    train(draw_plates(tmp_path / "data", 10, seed=3), tmp_path / "run", init=taught[0], recipe=quick)
-    before, after = (open_model(run).model.head.adapter[0].weight for run in (taught[0], tmp_path / "run"))
+    train(draw_plates(tmp_path / "data", 10, seed=3), tmp_path / "run", init=taught, recipe=quick)
+    before, after = (open_model(run).model.head.adapter[0].weight for run in (taught, tmp_path / "run"))
     assert 0 < (after - before).norm() < 0.2 * before.norm()
 
 

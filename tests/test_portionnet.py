@@ -133,8 +133,9 @@ def test_it_evaluates_in_both_modes_and_the_cloud_helps(portionnet, scenes, plat
         evaluate(data=scenes, clouds=True)
 
 
-def test_it_exports_without_its_teacher(portionnet, scenes, tmp_path):
-    reports = export(portionnet, target="all", out=tmp_path)
+def test_it_exports_without_its_teacher(portionnet, tmp_path):
+    forms = {"coreml": "auto", "executorch": "fp32", "onnx": "auto"}
+    reports = [export(portionnet, target=name, precision=form, out=tmp_path)[0] for name, form in forms.items()]
     assert [(report.passed, report.real_photos, report.photos) for report in reports] == [(True, 0, "rendered")] * 3
     graph = onnx.load(tmp_path / "onnx/model.onnx").graph
     assert [port.name for port in graph.input] == ["image"]

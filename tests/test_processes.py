@@ -8,11 +8,9 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import pytest
 import torch
 
 from portion_export import open_model
-from portion_toolkit.data import read_dataset, sheet
 from portion_toolkit.training import MobileRecipe, loop, train
 from portion_toolkit.training.optimisers import Steps
 
@@ -35,12 +33,6 @@ for data, out, recipe in pickle.loads(Path(__file__).with_suffix(".jobs").read_b
 """
 
 
-@pytest.fixture
-def few(scenes, tmp_path):
-    dataset = read_dataset(scenes)
-    return sheet.write(tmp_path, replace(dataset, samples=dataset.samples[:20]))
-
-
 def script(folder, jobs):
     (folder / "script.jobs").write_bytes(pickle.dumps(jobs))
     (folder / "script.py").write_text(SCRIPT)
@@ -51,38 +43,29 @@ def weights(run):
     return torch.cat([tensor.flatten().float() for tensor in open_model(run).model.state_dict().values()])
 
 
-@pytest.fixture
-def one_thread():
-    """As torchrun gives each process. Another number of threads adds in another order."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
-def test_two_processes_train_as_one_does(few, tiny_portionnet, tiny_teacher, tmp_path, one_thread):
+def test_two_processes_train_as_one_does(few_scenes, tiny_portionnet, tiny_teacher, tmp_path):
     mobile = MobileRecipe(epochs=1, teacher_epochs=1, window=(64, 64), image_teacher=tiny_teacher)
     recipes = {recipe.name: replace(recipe, batch=4) for recipe in (replace(tiny_portionnet, epochs=2), mobile)}
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    jobs = script(tmp_path, [(few, tmp_path / f"two-{name}", recipe) for name, recipe in recipes.items()])
+    jobs = script(tmp_path, [(few_scenes, tmp_path / f"two-{name}", recipe) for name, recipe in recipes.items()])
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
-    environment = os.environ | loopback | {"OMP_NUM_THREADS": "1"}
+    environment = os.environ | loopback
     subprocess.run([*launcher, "--master-addr=127.0.0.1", f"--master-port={port}", jobs], env=environment, check=True)
     for name, recipe in recipes.items():
-        train(few, tmp_path / name, recipe=replace(recipe, accumulate=2))
+        train(few_scenes, tmp_path / name, recipe=replace(recipe, accumulate=2))
         torch.testing.assert_close(weights(tmp_path / f"two-{name}"), weights(tmp_path / name), rtol=0, atol=1e-6)
-    train(few, tmp_path / "half", recipe=recipes["portionnet"])
+    train(few_scenes, tmp_path / "half", recipe=recipes["portionnet"])
     assert (weights(tmp_path / "half") - weights(tmp_path / "portionnet")).abs().max() > 1e-3
 
 
-def test_a_killed_portionnet_ends_where_an_unbroken_one_does(few, tiny_portionnet, tmp_path):
+def test_a_killed_portionnet_ends_where_an_unbroken_one_does(few_scenes, tiny_portionnet, tmp_path):
     recipe = replace(tiny_portionnet, batch=4, accumulate=2, epochs=3)
-    jobs = script(tmp_path, [(few, tmp_path / "broken", recipe)])
+    jobs = script(tmp_path, [(few_scenes, tmp_path / "broken", recipe)])
     assert subprocess.run([sys.executable, jobs, "die"]).returncode == -signal.SIGKILL
     for name in ("broken", "whole"):
-        train(few, tmp_path / name, recipe=recipe)
+        train(few_scenes, tmp_path / name, recipe=recipe)
     assert torch.equal(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
 
 

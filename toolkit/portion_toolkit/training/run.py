@@ -61,7 +61,9 @@ def train(
                 raise InputError(f"{out} already holds {min(found)}. Pick a new or empty folder for --out.")
             stack.enter_context(exclusive(out))
             check_same_plan(out, plan)
-            training = None if (out / CARD).exists() else [s for s in usable([*chain(*splits.values())]) if s.split == "train"]
+            training = (
+                None if (out / CARD).exists() else [s for s in usable([*chain(*splits.values())]) if s.split == "train"]
+            )
         plan, training = broadcast_object_list([plan if team.is_main_process else None, training])
         if training is None:
             note(f"{out} has already finished.")

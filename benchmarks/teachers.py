@@ -32,12 +32,18 @@ def run(data: Path, folder: Path, arm: str) -> None:
     card = train(data, out, init="imagenet", recipe=recipe, teacher=teacher and folder / teacher)
     minutes, model = (time.process_time() - began) / 60, open_model(out)
     assert isinstance(model, Checkpoint)
-    shipped = sum(p.numel() for name, p in model.model.named_parameters() if not name.startswith("teacher."))
     for clouds in (False, True)[: 1 + model.takes_clouds]:
         errors = evaluate(model, data=data, clouds=clouds).quantities
         test = [f"{e.value:.1f} [{e.low:.1f}, {e.high:.1f}]" for e in (errors[name].model["pmae"] for name in SHOWN)]
         val = "" if clouds else " / ".join(f"{card.error['val'].pmae[name]:.1f}" for name in SHOWN)
-        cells = [arm, "RGB+PC" if clouds else "RGB", *test, val, f"{shipped / 1e6:.2f}M", f"{minutes:.0f}"]
+        cells = [
+            arm,
+            "RGB+PC" if clouds else "RGB",
+            *test,
+            val,
+            f"{model.shipped_parameters / 1e6:.2f}M",
+            f"{minutes:.0f}",
+        ]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

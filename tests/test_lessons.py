@@ -35,7 +35,7 @@ def test_the_cloud_teacher_passes_on_the_size_of_whole_photos_that_have_a_cloud(
     card = open_model().card.model_copy(update={"means": {"volume_ml": 200.0}})
     torch.manual_seed(0)
     job = Job(replace(quick, geometry=8, points=32), 1, card, samples, torch.device("cpu"), tmp_path)
-    lesson, adapted, rows = lessons.CloudLesson(job), torch.zeros(32, 8, requires_grad=True), torch.arange(32)
+    lesson, adapted, rows = lessons.CloudLesson(job), torch.ones(32, 8, requires_grad=True), torch.arange(32)
     optimiser = torch.optim.Adam([{"params": lesson.parameters()}, {"params": adapted, "lr": 0.05}], 3e-3)
     from_cloud = 0
     for _ in range(100):
@@ -44,7 +44,7 @@ def test_the_cloud_teacher_passes_on_the_size_of_whole_photos_that_have_a_cloud(
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-    assert 60 <= from_cloud <= 80 and not adapted[:2].any()
+    assert 60 <= from_cloud <= 80 and (adapted[:2] == 1).all()
     assert torch.corrcoef(torch.cat([lesson.weigher(adapted), job.labels()], 1)[2:].T)[0, 1] > 0.8
 
 

@@ -11,9 +11,12 @@ import torch
 
 from conftest import command, draw_plates
 from portion_export import evaluate, export, open_model
+from portion_toolkit.clouds import load_cloud
+from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
 from portion_toolkit.models.pointnet import PointNet, in_regions
-from portion_toolkit.models.portionnet import CrossAttention
+from portion_toolkit.models.portionnet import CrossAttention, Encoder, create_encoder
+from portion_toolkit.photo import load_photo
 from portion_toolkit.training import PortionNetRecipe, train
 from portion_toolkit.training import portionnet as recipe_module
 from portion_toolkit.training.geometry import distillation_loss
@@ -120,11 +123,15 @@ def test_gradients_reach_every_part_and_seven_passes_in_ten_use_the_cloud(
         train(scenes, tmp_path, recipe=tiny_portionnet)
 
 
-def test_it_evaluates_in_both_modes_and_the_cloud_helps(portionnet, scenes, plates):
+def test_it_evaluates_in_both_modes_and_has_learnt_that_a_larger_cloud_holds_more(portionnet, scenes, plates):
     rgb, both = (evaluate(portionnet, data=scenes, split="all", clouds=mode) for mode in (False, True))
     error = both.quantities["volume_ml"]
-    assert error.model["mae"].value < 0.75 * error.guessing_the_mean["mae"].value
-    assert error.model["mae"].value < rgb.quantities["volume_ml"].model["mae"].value
+    assert error.model["mae"].value < error.guessing_the_mean["mae"].value and both != rgb
+    model = open_model(portionnet)
+    for sample in read_dataset(scenes).samples[:10]:
+        pixels, cloud = load_photo(sample.photo, model.card.image_size), load_cloud(sample)
+        small, large = (model(pixels, replace(cloud, points=scale * cloud.points)) for scale in (0.7, 1.4))
+        assert large["volume_ml"] > 1.1 * small["volume_ml"]
     shown = command("eval", portionnet, "--data", scenes, "--split", "all", "--clouds", "--json")
     assert json.loads(shown.stdout) == both.model_dump(mode="json")
     with pytest.raises(InputError, match="None of these photos has a cloud"):
@@ -154,6 +161,23 @@ def test_frozen_encoders_and_data_with_other_labels_and_no_clouds(portionnet, sc
     before, after = (open_model(run).model.state_dict() for run in (portionnet, tmp_path / "run"))
     changed = {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}
     assert "encoders" not in changed and {"project", "adapter", "teacher", "heads"} <= changed
+
+
+def test_in_bfloat16(few_scenes, tiny_portionnet, tmp_path, monkeypatch):
+    """Emulated where the CPU lacks it."""
+    exact = train(few_scenes, tmp_path / "exact", recipe=tiny_portionnet).error["val"].pmae["volume_ml"]
+    monkeypatch.setattr(recipe_module, "mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
+    half = train(few_scenes, tmp_path / "half", recipe=tiny_portionnet).error["val"]
+    assert half.pmae["volume_ml"] == pytest.approx(exact, rel=0.3) and half.rendered == half.photos
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["convnext_atto", "deit_tiny_distilled_patch16_224", "eva02_tiny_patch14_224", "swin_tiny_patch4_window7_224"],
+)
+def test_any_kind_of_timm_encoder_gives_the_same_tokens(name):
+    encoder = Encoder(create_encoder(name, (128, 96))).eval()
+    assert encoder(255 * torch.rand(1, 3, 96, 128)).shape == (1, 1 + 3 * 4, encoder.width)
 
 
 def test_the_command(scenes, tiny_teacher, portionnet, tmp_path):

@@ -114,19 +114,8 @@ def test_a_public_datasets_empty_depth_map_is_named_and_its_photo_trains(bucket,
 
 def test_metafood3d(tmp_path, tiny_portionnet):
     book, root, random = openpyxl.Workbook(), tmp_path / "data", np.random.default_rng(0)
-    book.active.append(
-        [
-            "Object_name",
-            "Food_Type",
-            "FNDDS Food Code",
-            "Weight (g)",
-            "Energy (Kcal)",
-            "Protein (g)",
-            "Fat (g)",
-            "Carbs (g)",
-            "Volume",
-        ]
-    )
+    columns = ["Weight (g)", "Energy (Kcal)", "Protein (g)", "Fat (g)", "Carbs (g)", "Volume"]
+    book.active.append(["Object_name", "Food_Type", "FNDDS Food Code", *columns])
     objects = [("Carrot", f"carrot_{n}") for n in range(6, 10)] + [("Apple pie", f"Pie_{n}") for n in range(4)]
     for n, (food, name) in enumerate(objects):
         if name != "carrot_9":

@@ -72,6 +72,9 @@ def test_a_stopped_render_resumes_to_the_same_files(tmp_path, monkeypatch):
         assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
     with pytest.raises(InputError, match="other settings"):
         render(tmp_path / "whole", 4, seed=1, **SMALL)
+    (tmp_path / "whole/labels.csv").write_text("photo,split")
+    with pytest.raises(InputError, match="has been edited"):
+        render(tmp_path / "whole", 5, **SMALL)
     with pytest.raises(InputError, match="already holds"):
         render(tmp_path, 1)
 

@@ -44,7 +44,7 @@ class Gate:
             photos="real" if len(self.real) == len(self.samples) else "rendered",
             real_photos=len(self.real),
             rendered_photos=len(self.samples) - len(self.real),
-            float_weights_bytes=sum(weight.nbytes for weight in self.checkpoint.model.parameters()),
+            float_weights_bytes=4 * self.checkpoint.shipped_parameters,
             cpu=cpu_name(),
         )
         try:

@@ -31,6 +31,7 @@ class Source(BaseModel):
 
 class MeasuredError(BaseModel):
     photos: int
+    rendered: int = 0  # how many of them
     pmae: dict[str, float]
     pmae_of_guessing_the_mean: dict[str, float]
 

@@ -34,6 +34,10 @@ class Checkpoint:
         return {name: value.numpy() for name, value in self.model(torch.from_numpy(pixels)[None], *extra).items()}
 
     @property
+    def shipped_parameters(self) -> int:
+        return sum(p.numel() for name, p in self.model.named_parameters() if not name.startswith("teacher."))
+
+    @property
     def takes_clouds(self) -> bool:
         return isinstance(self.model, PortionNet) and self.model.teacher is not None
 

@@ -41,6 +41,7 @@ class QuantityError(BaseModel):
 
 class Scores(BaseModel):
     photos: int
+    rendered: int  # how many of them
     groups: int
     quantities: dict[str, QuantityError]
     class_accuracy: Figure | None
@@ -95,7 +96,13 @@ def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
     if card.classes and (named := foods != "").any():
         right = (np.array(card.classes)[outputs[CLASS_SCORES].argmax(1)] == foods)[named]
         accuracy = bootstrap(lambda rows: {"percent": 100 * right[rows].mean()}, groups[named])["percent"]
-    return Scores(photos=len(samples), groups=len(set(groups)), quantities=quantities, class_accuracy=accuracy)
+    return Scores(
+        photos=len(samples),
+        rendered=sum(sample.rendered for sample in samples),
+        groups=len(set(groups)),
+        quantities=quantities,
+        class_accuracy=accuracy,
+    )
 
 
 def _score_quantity(estimate: Values, label: Values, mean: float, groups: NDArray[np.str_]) -> QuantityError:

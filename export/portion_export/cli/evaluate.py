@@ -56,6 +56,8 @@ def main(
 
 def _show(scores: "Scores") -> None:
     show(f"{scores.photos} photos in {scores.groups} groups. In brackets: the 95% interval, from resampling groups.")
+    if scores.rendered:
+        show(f"{scores.rendered} of them are rendered, and say little about real photos.")
     for name, error in scores.quantities.items():
         show("")
         rows = [

@@ -71,7 +71,8 @@ def main(
                 guess = error.pmae_of_guessing_the_mean
                 rows = [[name, f"{value:.1f}", f"{guess[name]:.1f}"] for name, value in error.pmae.items()]
                 show("")
-                show_table([f"PMAE % on {error.photos} {split} photos", "model", "guessing the mean"], rows)
+                rendered = f" ({error.rendered} rendered)" if error.rendered else ""
+                show_table([f"PMAE % on {error.photos} {split} photos{rendered}", "model", "guessing the mean"], rows)
         suggest("portion-export", out, "--target", "all")
 
 

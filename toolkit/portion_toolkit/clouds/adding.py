@@ -11,11 +11,10 @@ from portion_toolkit.clouds.scan import as_ply
 from portion_toolkit.console import track
 from portion_toolkit.data import Sample, read_dataset, sheet
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import own_folder, whole_file, write_text
+from portion_toolkit.files import own_folder, whole_file
 from portion_toolkit.photo import fingerprint
 
 ZOEDEPTH = "Intel/zoedepth-nyu-kitti"
-_WRITTEN = ".sheet-fingerprint"
 
 
 class Added(BaseModel):
@@ -43,33 +42,29 @@ def add_clouds(
     data = Path(data)
     out = Path(out or (data if data.is_dir() else data.parent) / "with-clouds")
     dataset, result, samples = read_dataset(data), Added(sheet=out / sheet.LABELS), []
-    made = (out / "depth").resolve()  # in a folder of photos, earlier depth maps would pass for more photos
-    photos = [sample for sample in dataset.samples if sample.photo.resolve().parent != made]
     if estimate:
         from portion_toolkit.clouds.estimate import DepthEstimator
 
         estimator = DepthEstimator(depth_model, depth_size)
-    elif not any(sample.has_cloud for sample in photos):
+    elif not any(sample.has_cloud for sample in dataset.samples):
         raise InputError(f"{data} names no scans or depth maps. Add --estimate to estimate depth from its photos.")
     with own_folder(out, ".portion-clouds", "clouds"):
-        written = out / _WRITTEN
-        if result.sheet.exists() and written.exists() and fingerprint(result.sheet) != written.read_text():
-            raise InputError(f"{result.sheet} has been edited, and would be replaced. Move it, or pick another --out.")
-        for sample in track(photos, "Making clouds", len(photos)):
+        sheet.refuse_if_edited(out)
+        for sample in track(dataset.samples, "Making clouds", len(dataset.samples)):
             try:
                 if estimate and not sample.has_cloud:
-                    depth = _cached(out / "depth", (sample.fingerprint, estimator.identity), "png")
+                    # As a PNG, it would pass for another photo when `out` is in a folder of photos.
+                    depth = _cached(out / "depth", (sample.fingerprint, estimator.identity), "tiff")
                     if not depth.exists():
                         with whole_file(depth) as scratch:
-                            estimator(sample.photo).save(scratch)
+                            estimator(sample.photo).save(scratch, compression="tiff_adobe_deflate")
                     sample = replace(sample, depth=depth, depth_unit_m=None)
                 sample = _with_cloud(sample, out, result) if sample.has_cloud else sample
             except InputError as error:
                 result.broken.append(f"{sample.ref}: {error}")
                 sample = replace(sample, cloud=None, depth=None)
             samples.append(sample)
-        written.unlink(missing_ok=True)
-        write_text(written, fingerprint(sheet.write(out, replace(dataset, samples=samples))))
+        sheet.write(out, replace(dataset, samples=samples))
     result.without = len(samples) - result.metric - result.scale_free
     return result
 

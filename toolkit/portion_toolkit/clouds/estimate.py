@@ -31,6 +31,7 @@ class DepthEstimator:
         try:
             network = transformers.ZoeDepthForDepthEstimation.from_pretrained(self.name, use_safetensors=True)
         except Exception as error:  # transformers and the hub's client raise many kinds
+            # Not an InputError, which would be taken for a fault of the photo at hand.
             raise OSError(f"The depth model {self.name} cannot be loaded. It is downloaded once: {error}") from None
         return network.to(self.device).eval()
 

@@ -12,10 +12,12 @@ from portion_toolkit.console import note
 from portion_toolkit.data.sample import FILES, Dataset, Sample, Split, impossible
 from portion_toolkit.errors import InputError
 from portion_toolkit.files import from_cell, write_csv, write_text
+from portion_toolkit.photo import fingerprint
 
 SOURCE = Source(name="A private CSV dataset", licence="not stated")
 LABELS = "labels.csv"
 ORIGIN = "portion-source.json"
+_WRITTEN = ".labels-fingerprint"
 _MEASURES = ("frame_width_cm", "depth_unit_m", "focal_px")
 _COLUMNS = ("photo", *QUANTITIES, "food", "group", "split", "cloud", "cloud_is_metric", "depth", "mask", *_MEASURES)
 _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0", "")
@@ -128,8 +130,17 @@ def write(folder: Path, dataset: Dataset) -> Path:
     header = [name for name in _COLUMNS if any(row.get(name) is not None for row in rows)]
     origin = _Origin(source=dataset.source, rendered=any(sample.rendered for sample in dataset.samples))
     write_text(folder / ORIGIN, origin.model_dump_json(indent=1) + "\n")
+    (folder / _WRITTEN).unlink(missing_ok=True)
     write_csv(folder / LABELS, [header, *([row.get(name) for name in header] for row in rows)])
+    write_text(folder / _WRITTEN, fingerprint(folder / LABELS))
     return folder / LABELS
+
+
+def refuse_if_edited(folder: Path) -> None:
+    """Call this before work that will end in another `write`."""
+    path, written = folder / LABELS, folder / _WRITTEN
+    if path.exists() and written.exists() and fingerprint(path) != written.read_text(encoding="ascii"):
+        raise InputError(f"{path} has been edited, and would be replaced. Rename it, or pick another --out.")
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import timm
 import torch
@@ -27,13 +28,14 @@ class Architecture(BaseModel):
 
 
 def create_encoder(name: str, size: tuple[int, int], pretrained: bool = False) -> timm.models.VisionTransformer:
-    encoder = timm.create_model(name, pretrained=pretrained, num_classes=0)
-    if getattr(
-        encoder, "dynamic_img_size", False
-    ):  # it would resample position embeddings in the graph, which does not convert
-        encoder = timm.create_model(name, pretrained=pretrained, num_classes=0, dynamic_img_size=False)
-    if hasattr(encoder, "set_input_size"):  # resamples them once
+    create = partial(timm.create_model, name, pretrained=pretrained, num_classes=0)
+    encoder = create()
+    if getattr(encoder, "dynamic_img_size", False):  # resampling its positions in the graph would not convert
+        encoder = create(dynamic_img_size=False)
+    if hasattr(encoder, "set_input_size"):
         encoder.set_input_size(img_size=size[::-1])
+    elif encoder.pretrained_cfg.get("fixed_input_size"):
+        encoder = create(img_size=size[::-1])
     return encoder
 
 

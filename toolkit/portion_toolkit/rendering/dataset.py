@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _DEPTH_UNIT_M = 1e-4
 _FILES = {"photo": "photos/{}.jpg", "depth": "depth/{}.png", "mask": "masks/{}.png", "cloud": "clouds/{}.ply"}
 _RECORD = ".scenes/{}.json"
+_UNLISTED = ".unlisted"  # there while the sheets lack some scenes
 _BOX = ("x0", "y0", "x1", "y1")
 
 
@@ -67,6 +68,7 @@ def render(
     textures = [linear(load_upright(path, (768, 768))) for path in tops]
     given = {"scans": list(map(fingerprint, scanned.values())), "tables": list(map(fingerprint, tops))}
     with own_folder(out, ".portion-render", json.dumps({"width": width, "samples": samples, "seed": seed} | given)):
+        sheet.refuse_if_edited(out)
         for pattern in (*_FILES.values(), _RECORD):
             (out / pattern).parent.mkdir(exist_ok=True)
         done = len(list(out.glob(_RECORD.format("[0-9]*"))))
@@ -79,13 +81,13 @@ def render(
             view = photograph(random, plate.shape(), [food.shape for food in foods], textures, size, samples)
             # A scan is one object, whatever it is served with. Generated shapes are new in every scene.
             _save(out, f"{n:06}", f"scan {fingerprint(scanned[name])}" if name else f"dish {seed}-{n}", foods, view)
-        if done < scenes or not (out / sheet.LABELS).exists() or (out / ".unfinished").exists():
+        if done < scenes or not (out / sheet.LABELS).exists() or (out / _UNLISTED).exists():
             _write_sheets(out, max(done, scenes), bool(scanned or tops))
     return out / sheet.LABELS
 
 
 def _save(out: Path, name: str, group: str, foods: list[Served], view: "View") -> None:
-    (out / ".unfinished").touch()
+    (out / _UNLISTED).touch()
     depth = (view.depth / 100 / _DEPTH_UNIT_M).round()
     points = on_surface(np.concatenate([food.shape.triangles for food in foods]), POINTS) / 100
     writers: dict[str, Callable[[Path], object]] = {
@@ -140,4 +142,4 @@ def _write_sheets(out: Path, count: int, from_users_files: bool) -> None:
     )
     write_csv(out / "foods.csv", foods)
     sheet.write(out, Dataset(source, samples))
-    (out / ".unfinished").unlink(missing_ok=True)
+    (out / _UNLISTED).unlink(missing_ok=True)

@@ -84,7 +84,9 @@ def once(sources: Iterable[Source]) -> list[Source]:
 
 def measure(checkpoint: Checkpoint, samples: Sequence[Sample]) -> MeasuredError:
     outputs = answer_samples(checkpoint, samples)
-    error = MeasuredError(photos=len(samples), pmae={}, pmae_of_guessing_the_mean={})
+    error = MeasuredError(
+        photos=len(samples), rendered=sum(s.rendered for s in samples), pmae={}, pmae_of_guessing_the_mean={}
+    )
     for name, mean in checkpoint.card.means.items():
         label = label_column(samples, name)
         if label[known := ~np.isnan(label)].any():

@@ -1,5 +1,6 @@
 """Where training runs: on which device, in what precision, and in how many processes."""
 
+import atexit
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -25,7 +26,9 @@ def accelerator() -> Accelerator:
     else:  # emulated, it is slower than float32
         native = kind == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     group = InitProcessGroupKwargs(backend=None, timeout=_PATIENCE)
-    return Accelerator(cpu=kind == "cpu", mixed_precision="bf16" if native else "no", kwargs_handlers=[group])
+    team = Accelerator(cpu=kind == "cpu", mixed_precision="bf16" if native else "no", kwargs_handlers=[group])
+    atexit.register(team.state.destroy_process_group)
+    return team
 
 
 def training_device() -> torch.device:

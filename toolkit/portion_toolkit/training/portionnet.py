@@ -9,7 +9,9 @@ from torch.nn import functional as F
 
 from portion_toolkit.card import Card
 from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.console import note
 from portion_toolkit.data import Sample
+from portion_toolkit.errors import InputError
 from portion_toolkit.models.mobile import PATCH
 from portion_toolkit.models.portionnet import TOKEN, Architecture, PortionNet, create_encoder
 from portion_toolkit.training.augment import jostle
@@ -25,6 +27,7 @@ from portion_toolkit.training.rows import Rows
 
 _IMPORTANCE = {"mass_g": 0.4, "volume_ml": 0.4, "energy_kcal": 0.6}
 _MACRO_IMPORTANCE = 0.1
+_LARGE = 20_000_000  # parameters
 _GRADNORM_RATE = 0.025
 _VIEWS = ((), (3,))  # what frozen encoders see of a photo: itself and its mirror image
 
@@ -48,10 +51,19 @@ class PortionNetRun:
         shape = Architecture(encoders=names, width=recipe.width, pointnet=pointnet, points=recipe.points)
         card.architecture = shape.model_dump()
         card.pretrained = once([*card.pretrained, *map(pretrained_source, recipe.encoders)])
-        self.model = PortionNet(card, encoders)
+        self.model = PortionNet(card, encoders).eval()
+        try:
+            self.model(torch.zeros(card.inputs[0].shape))
+        except (RuntimeError, AssertionError, AttributeError, ValueError) as error:
+            raise InputError(
+                f"{' or '.join(names)} gives no map of patches for a photo of this size: {error}"
+            ) from None
 
     def train(self) -> None:
         job, recipe, model = self.job, self.job.recipe, self.model
+        large = sum(weight.numel() for weight in model.encoders.parameters()) > _LARGE
+        if large and job.device.type == "cpu" and not recipe.freeze_encoders:
+            note("Fine-tuning these encoders takes hours on a CPU. --freeze-encoders takes minutes.")
         model.to(job.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         objective = _Objective(job, model).to(job.device)
         learning = [part for part in model.children() if not (recipe.freeze_encoders and part is model.encoders)]
@@ -145,7 +157,8 @@ class _Objective(nn.Module):
             for rows in torch.arange(start, len(self.photos)).split(1):
                 image = self.photos[rows].to(job.device).permute(0, 3, 1, 2).float()
                 with mixed_precision():
-                    yield model.encode(torch.cat([image.flip(axes) for axes in _VIEWS])).float().cpu().numpy()
+                    encoded = model.encode(torch.cat([image.flip(axes) for axes in _VIEWS]))
+                yield encoded.float().cpu().numpy()
 
         width, height = job.card.image_size
         shape = (len(self.photos), len(_VIEWS), 1 + width * height // TOKEN**2, model.encoded_width)

@@ -54,17 +54,16 @@ def train(
     splits = cut(samples, inherited_seen(*cards), recipe.seed)
     card = new_card(recipe, splits, [dataset.source for dataset in datasets], *cards)
     with ExitStack() as stack:
+        plan: Plan = {}
         training = None
         if team.is_main_process:
-            plan = make_plan(recipe, splits, *folders)
             if not (out / PLAN).exists() and (found := visible(out) - {PRIVATE} or visible(out / PRIVATE)):
                 raise InputError(f"{out} already holds {min(found)}. Pick a new or empty folder for --out.")
             stack.enter_context(exclusive(out))
-            check_same_plan(out, plan)
-            training = (
-                None if (out / CARD).exists() else [s for s in usable([*chain(*splits.values())]) if s.split == "train"]
-            )
-        plan, training = broadcast_object_list([plan if team.is_main_process else None, training])
+            check_same_plan(out, plan := make_plan(recipe, splits, *folders))
+            if not (out / CARD).exists():
+                training = [sample for sample in usable([*chain(*splits.values())]) if sample.split == "train"]
+        (training,) = broadcast_object_list([training])
         if training is None:
             note(f"{out} has already finished.")
         else:
@@ -93,8 +92,6 @@ def _run(
         run = MobileRun(cast(Job[MobileRecipe], job), start, teacher)
     else:
         run = PortionNetRun(cast(Job[PortionNetRecipe], job), start)
-        if job.device.type == "cpu" and not run.job.recipe.freeze_encoders:
-            note("Fine-tuning large encoders takes hours on a CPU. --freeze-encoders takes minutes.")
     if main:  # all that can be wrong has been found, so the folder can be tied to this data
         (out / PRIVATE).mkdir(exist_ok=True)
         write_text(out / PLAN, json.dumps(plan, indent=1))

@@ -175,3 +175,13 @@ def test_a_folder_of_the_users_is_never_replaced(tmp_path):
     result = command("export", "--target", "onnx", "--out", tmp_path)
     assert result.exit_code == 2 and "would replace" in result.stderr
     assert (tmp_path / "onnx/model.onnx").read_text() == "mine"
+
+
+def test_a_model_of_one_quantity_converts_to_core_ml(small, tmp_path):
+    inputs, outputs = dish_ports(small.card.image_size, ["mass_g"], [])
+    card = small.card.model_copy(update={"inputs": inputs, "outputs": outputs, "means": {"mass_g": 200}, "classes": []})
+    model = Mobile(card).eval()
+    model.body = small.model.body
+    checkpoint, pixels = Checkpoint(card, model), load_photo(find_photos(CHECK_PICTURES)[0], card.image_size)
+    answer = open_model(CONVERT(checkpoint, "coreml", "w8", tmp_path))(pixels)
+    assert answer["mass_g"] == pytest.approx(checkpoint(pixels)["mass_g"], rel=0.01)

@@ -16,12 +16,15 @@ from portion_toolkit.checkpoint import Checkpoint
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:
     weights = Weights.INT8 if precision in ("int8", "w8") else Weights.FLOAT
     network = network_for(checkpoint, weights, torch.uint8 if precision == "int8" else torch.float32, planar=True)
+    passes = ct.PassPipeline.DEFAULT
+    passes.remove_passes(["common::fuse_linear_bias"])  # it crashes on a head with one output
     model = ct.convert(
         torch.export.export(network, (network.example,)).run_decompositions({}),
         inputs=[ct.ImageType(name="image", shape=network.example.shape, color_layout=ct.colorlayout.RGB)],
         outputs=[ct.TensorType(name=port.name, dtype=np.float32) for port in card.outputs],
         minimum_deployment_target=ct.target.iOS17,
         compute_precision=ct.precision.FLOAT32 if precision == "fp32" else ct.transform.FP16ComputePrecision(_in_body),
+        pass_pipeline=passes,
         skip_model_load=True,
     )
     model.short_description = "Estimates a dish's portion from one photo."

@@ -22,7 +22,8 @@ ARMS = {
     "portionnet": (LARGE, None),
     "mobile, no clouds": (replace(SMALL, clouds=False), None),
     "mobile": (SMALL, None),
-    "mobile, taught by portionnet": (SMALL, "portionnet"),
+    "mobile, with heights": (replace(SMALL, heights=0.5), None),
+    "mobile, with heights, taught by portionnet": (replace(SMALL, heights=0.5), "portionnet"),
 }
 SHOWN = ("energy_kcal", "mass_g")
 

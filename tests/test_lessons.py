@@ -24,7 +24,10 @@ def quick(tiny_teacher):
 def taught(tmp_path_factory, few_scenes, quick):
     """Rendered scenes, with clouds and six quantities, and drawn plates, with no clouds and two."""
     folder = tmp_path_factory.mktemp("taught")
-    train([few_scenes, draw_plates(folder / "data", 10)], folder / "run", recipe=replace(quick, epochs=3))
+    data = [few_scenes, draw_plates(folder / "data", 10)]
+    with pytest.MonkeyPatch.context() as patch:  # three validation photos cannot judge the rounding of the weights
+        patch.setattr("portion_toolkit.training.mobile.INT8_COST_LIMIT", float("inf"))
+        train(data, folder / "run", recipe=replace(quick, epochs=3, heights=0.5))
     return folder / "run"
 
 

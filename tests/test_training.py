@@ -110,7 +110,8 @@ def test_the_command_and_a_finished_run(few, tiny_teacher, tmp_path):
 
 def test_a_costly_int8_stage_is_dropped(few, quick, tmp_path, monkeypatch):
     def ruin(chain, *_):
-        chain.convs[-1].norm.bias.data -= 50
+        """Turns on every feature that adds grams, and turns off the rest."""
+        chain.convs[-1].norm.bias.data += 50 * open_model().model.head.amount.weight[0].sign()
 
     monkeypatch.setattr(mobile, "settle", ruin)
     card = train(few, tmp_path / "run", recipe=quick)

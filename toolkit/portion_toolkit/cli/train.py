@@ -33,6 +33,9 @@ def main(
         int | None, typer.Option(min=1, help="Passes to a step, over all processes. Default: 1; 4 for portionnet.")
     ] = None,
     clouds: Annotated[bool, typer.Option(help="Learn from the scans and depth maps that the data has.")] = True,
+    heights: Annotated[
+        float, typer.Option(min=0, help="The weight of learning each patch's height from metric depth. Try 0.5.")
+    ] = 0.0,
     image_teacher: Annotated[str | None, typer.Option(help="mobile: a timm ViT to distil. Default: DINOv2-S.")] = None,
     encoder: Annotated[
         list[str] | None,
@@ -51,6 +54,7 @@ def main(
         kind = MobileRecipe if recipe == "mobile" else PortionNetRecipe
         options: dict[str, Any] = {
             "epochs": epochs,
+            "heights": heights,
             "batch": batch,
             "accumulate": accumulate,
             "image_teacher": image_teacher,

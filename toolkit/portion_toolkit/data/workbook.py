@@ -11,7 +11,7 @@ from portion_toolkit.errors import InputError
 def read_rows(path: Path, columns: Sequence[str]) -> list[dict[str, object]]:
     """The rows of every sheet that has these columns, which are named in lower case."""
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:  # type: ignore[call-arg]
+        with CalamineWorkbook.from_path(path) as book:
             sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
     except (CalamineError, OSError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from None

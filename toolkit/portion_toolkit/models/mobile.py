@@ -88,18 +88,24 @@ class Head(nn.Module):
             nn.init.zeros_(self.steer.weight)
 
     def geometry(self, features: Tensor) -> Tensor:
-        """The adapter's stand-in for the cloud teacher. It reads a sum over the food, so a close-up gives the same."""
-        assert self.adapter is not None
+        """The adapter's stand-in for the cloud teacher's features."""
         patches = features.permute(0, 2, 3, 1)
-        food = (self.amount(patches).mean(3, keepdim=True) - 2).sigmoid().detach()
+        return self._adapt(patches, self.amount(patches) - 2)
+
+    def _adapt(self, patches: Tensor, logits: Tensor) -> Tensor:
+        """It reads a sum over the food, so a close-up gives the same as the whole photo."""
+        assert self.adapter is not None
+        food = logits.mean(3, keepdim=True).sigmoid().detach()
         return self.adapter((patches * food).sum((1, 2)) * (1 / _FOOD_PATCHES))
 
     def shares(self, features: Tensor, geometry: Tensor | None = None) -> Tensor:
         """[B, Q, h, w]. A photo's mean over patches is its amount, as a multiple of the training set's mean."""
-        shares = 4 * softplus(self.amount(features.permute(0, 2, 3, 1)) - 2).permute(0, 3, 1, 2)
+        patches = features.permute(0, 2, 3, 1)
+        logits = self.amount(patches) - 2  # once only: XNNPACK cannot partition a graph that uses a weight twice
+        shares = 4 * softplus(logits).permute(0, 3, 1, 2)
         if self.adapter is None:
             return shares
-        gain = (0.25 * self.steer(self.geometry(features) if geometry is None else geometry)).sigmoid()
+        gain = (0.25 * self.steer(self._adapt(patches, logits) if geometry is None else geometry)).sigmoid()
         return shares * (2 * gain).view(len(shares), -1, 1, 1)
 
     def class_logits(self, features: Tensor) -> Tensor:

@@ -53,7 +53,6 @@ class MobileRecipe(Recipe):
     geometry: int = 32  # the width of the adapter's output
     pointnet: tuple[int, ...] = (32, 64, 128)  # the paper's would take ten times as long as the student
     points: int = 256
-    heights: float = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)

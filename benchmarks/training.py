@@ -58,7 +58,12 @@ def ours(data: Path, photos: int, recipe: Recipe, steps: int, folder: Path) -> d
         save_for_hf(timm.create_model("test_vit"), folder / "vit", safe_serialization=True)
         recipe = replace(recipe, image_teacher=f"local-dir:{folder / 'vit'}")
     seconds: dict[str, list[float]] = {}
-    with patch.object(loop, "track", lambda each, title, *_: timed(each, steps, seconds.setdefault(title, []))):
+    # Saving takes at most 5% of a real run, but one save would swamp these few steps.
+    with patch.multiple(
+        loop,
+        SAVE_EVERY_S=float("inf"),
+        track=lambda each, title, *_: timed(each, steps, seconds.setdefault(title, [])),
+    ):
         train(folder, folder / "run", init="imagenet", recipe=replace(recipe, epochs=1000, accumulate=1))
     return {title: recipe.batch / np.mean(each).item() for title, each in seconds.items()}
 

@@ -8,8 +8,11 @@ import torch
 
 from conftest import draw_plates
 from portion_export import export, open_model
+from portion_export.gate_photos import CHECK_PICTURES
+from portion_toolkit.checkpoint import Checkpoint, save_checkpoint
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
+from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.photo import load_photo
 from portion_toolkit.training import MobileRecipe, lessons, train
 from portion_toolkit.training.job import Job
@@ -25,9 +28,7 @@ def taught(tmp_path_factory, few_scenes, quick):
     """Rendered scenes, with clouds and six quantities, and drawn plates, with no clouds and two."""
     folder = tmp_path_factory.mktemp("taught")
     data = [few_scenes, draw_plates(folder / "data", 10)]
-    with pytest.MonkeyPatch.context() as patch:  # three validation photos cannot judge the rounding of the weights
-        patch.setattr("portion_toolkit.training.mobile.INT8_COST_LIMIT", float("inf"))
-        train(data, folder / "run", recipe=replace(quick, epochs=3, heights=0.5))
+    train(data, folder / "run", recipe=replace(quick, epochs=3, heights=0.5))
     return folder / "run"
 
 
@@ -61,8 +62,18 @@ def test_the_adapter_ships_and_steers_the_answer(taught, scenes):
     assert model(pixels)["volume_ml"] != pytest.approx(steered, rel=1e-5)
 
 
-def test_with_its_adapter_it_passes_the_gate_on_every_target(taught, tmp_path):
-    reports = export(taught, target="all", out=tmp_path)
+def test_with_an_adapter_it_passes_the_gate_on_every_target(tmp_path):
+    """The starter, given an adapter that moves its answers. A body trained for a few steps is not fit for int8."""
+    torch.manual_seed(0)
+    starter = open_model()
+    card = starter.card.model_copy(update={"architecture": starter.card.architecture | {"geometry": 32}})
+    steered = Checkpoint(card, Mobile(card).eval())
+    steered.model.load_state_dict(starter.model.state_dict(), strict=False)
+    torch.nn.init.normal_(steered.model.head.steer.weight, std=0.5)
+    pixels = load_photo(CHECK_PICTURES / "plate-03.jpg", card.image_size)
+    assert any(steered(pixels)[name] != pytest.approx(value, rel=0.05) for name, value in starter(pixels).items())
+    save_checkpoint(steered, tmp_path)
+    reports = export(tmp_path, target="all", out=tmp_path / "exports")
     assert [(report.passed, report.precision) for report in reports] == [(True, "w8"), (True, "int8"), (True, "int8")]
 
 

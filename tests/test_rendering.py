@@ -108,3 +108,14 @@ def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setattr(errors, "find_spec", lambda _: None)
     result = command("data", "render", "--out", tmp_path, "--scenes", 1)
     assert result.exit_code == 2 and 'pip install "portion-toolkit[render]"' in result.stderr
+
+
+def test_snacks_are_seen_from_closer_and_a_known_scan_is_weighed(tmp_path):
+    (scans := tmp_path / "scans").mkdir()
+    trimesh.creation.box([0.06, 0.05, 0.04]).export(scans / "brownie.glb")
+    samples = read_dataset(render(tmp_path / "out", 6, menu="snacks", scans=scans, width=64, samples=1)).samples
+    assert all(24 <= sample.frame_width_cm <= 44 and sample.labels["energy_kcal"] > 0 for sample in samples)
+    rows = [row for row in foods_of(tmp_path / "out/labels.csv") if row["name"] == "brownie"]
+    assert len(rows) >= 3 and all(float(r["mass_g"]) == pytest.approx(0.7 * float(r["volume_ml"]), 0.01) for r in rows)
+    with pytest.raises(InputError):
+        render(tmp_path / "out", 7, scans=scans, width=64, samples=1)

@@ -74,6 +74,9 @@ def fetch(
 def render(
     out: Annotated[Path, typer.Option(help="The dataset folder to write.")],
     scenes: Annotated[int, typer.Option(min=1, help="How many it should hold.")],
+    menu: Annotated[
+        Literal["dishes", "snacks"], typer.Option(help="Dinner plates, or whole fruit and baked things from closer.")
+    ] = "dishes",
     scans: Annotated[Path | None, typer.Option(help="A folder of closed meshes, in metres, to serve as well.")] = None,
     tables: Annotated[Path | None, typer.Option(help="A folder of photos of table tops.")] = None,
     width: Annotated[int, typer.Option(min=64, max=4096, help="Of each photo, in pixels.")] = 512,
@@ -85,7 +88,7 @@ def render(
     with running():
         from portion_toolkit.rendering import render
 
-        sheet = render(out, scenes, scans=scans, tables=tables, width=width, samples=samples, seed=seed)
+        sheet = render(out, scenes, menu=menu, scans=scans, tables=tables, width=width, samples=samples, seed=seed)
         show(json.dumps({"sheet": str(sheet)}) if as_json else f"The scenes are listed in {sheet}.")
         suggest("portion-train", out, "--out", "runs/rendered")
 

@@ -27,10 +27,19 @@ class View:
 
 
 def photograph(
-    random: Generator, plate: Shape, foods: Sequence[Shape], tables: Sequence[np.ndarray], size: Size, samples: int
+    random: Generator,
+    plate: Shape,
+    foods: Sequence[Shape],
+    tables: Sequence[np.ndarray],
+    size: Size,
+    samples: int,
+    close: bool,
 ) -> View:
-    frame_width, focal = random.uniform(36, 50), random.uniform(0.72, 0.95)
+    """A `close` camera is nearer, and is often held level with the table, before a wall."""
+    frame_width, focal = random.uniform(*((24, 44) if close else (36, 50))), random.uniform(0.72, 0.95)
     tilt, bearing = np.radians(45 * random.random() ** 1.5), random.uniform(0, 7)
+    if low := close and random.random() < 0.4:
+        tilt = np.radians(random.uniform(60, 81))
     towards = np.array([np.cos(bearing), np.sin(bearing), 0])
     axis = np.sin(tilt) * towards - [0, 0, np.cos(tilt)]
     aim = np.array([*random.normal(0, 1.2, 2), 0])
@@ -61,6 +70,7 @@ def photograph(
                 "irradiance": {"type": "rgb", "value": list(3 * lamp * light)},
             },
             "table": _table(random, tables),
+            **({"wall": _wall(random, tables, towards)} if low else {}),
             "plate": mesh(plate, random.uniform(0.35, 0.6)),
             **{f"food{n}": each for n, each in enumerate(meshes)},
         }
@@ -112,6 +122,11 @@ def _table(random: Generator, tables: Sequence[np.ndarray]) -> dict[str, Any]:
         "to_world": mi.ScalarTransform4f().rotate([0, 0, 1], random.uniform(0, 180)).scale(200),
         "bsdf": {"type": "diffuse", "reflectance": _bitmap(texture) | {"wrap_mode": "mirror", "to_uv": repeats}},
     }
+
+
+def _wall(random: Generator, tables: Sequence[np.ndarray], towards: np.ndarray) -> dict[str, Any]:
+    wall, at = _table(random, tables if random.random() < 0.5 else []), towards * random.uniform(18, 45)
+    return wall | {"to_world": mi.ScalarTransform4f().look_at(at, [0, 0, 0], [0, 0, 1]).scale([200, 40, 1])}
 
 
 def _bitmap(colours: np.ndarray) -> dict[str, Any]:

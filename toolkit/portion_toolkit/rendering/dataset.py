@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from PIL import Image
@@ -20,6 +20,7 @@ from portion_toolkit.files import own_folder, whole_file, write_csv, write_text
 from portion_toolkit.photo import find_photos, fingerprint, load_upright
 from portion_toolkit.rendering.dish import Served, new_plate, serve
 from portion_toolkit.rendering.shapes import find_scans, linear, load_scan
+from portion_toolkit.rendering.snacks import serve_snacks, side_plate
 
 if TYPE_CHECKING:
     from portion_toolkit.rendering.camera import View
@@ -29,6 +30,8 @@ _FILES = {"photo": "photos/{}.jpg", "depth": "depth/{}.png", "mask": "masks/{}.p
 _RECORD = ".scenes/{}.json"
 _UNLISTED = ".unlisted"  # there while the sheets lack some scenes
 _BOX = ("x0", "y0", "x1", "y1")
+# How the plate is chosen and filled, and what one scene is called.
+_MENUS = {"dishes": (new_plate, serve, "dish"), "snacks": (side_plate, serve_snacks, "snack")}
 
 
 class _Scene(BaseModel):
@@ -44,6 +47,7 @@ def render(
     out: str | Path,
     scenes: int,
     *,
+    menu: Literal["dishes", "snacks"] = "dishes",
     scans: str | Path | None = None,
     tables: str | Path | None = None,
     width: int = 512,
@@ -66,7 +70,9 @@ def render(
     for path in scanned.values():
         scan_at(path)
     textures = [linear(load_upright(path, (768, 768))) for path in tops]
+    choose_plate, fill, kind = _MENUS[menu]
     given = {"scans": list(map(fingerprint, scanned.values())), "tables": list(map(fingerprint, tops))}
+    given |= {} if menu == "dishes" else {"menu": [menu]}
     with own_folder(out, ".portion-render", json.dumps({"width": width, "samples": samples, "seed": seed} | given)):
         sheet.refuse_if_edited(out)
         for pattern in (*_FILES.values(), _RECORD):
@@ -75,12 +81,13 @@ def render(
         for n in track(range(done, scenes), "Rendering", scenes, done):
             random = np.random.default_rng([seed, n])
             name = list(scanned)[n // 2 % len(scanned)] if scanned and n % 2 == 0 else None
-            plate = new_plate(random)
-            foods = serve(random, plate, (name, scan_at(scanned[name])) if name else None)
-            size = (width, 3 * width // 4)
-            view = photograph(random, plate.shape(), [food.shape for food in foods], textures, size, samples)
+            plate = choose_plate(random)
+            foods = fill(random, plate, (name, scan_at(scanned[name])) if name else None)
+            size, shapes = (width, 3 * width // 4), [food.shape for food in foods]
+            view = photograph(random, plate.shape(), shapes, textures, size, samples, menu == "snacks")
             # A scan is one object, whatever it is served with. Generated shapes are new in every scene.
-            _save(out, f"{n:06}", f"scan {fingerprint(scanned[name])}" if name else f"dish {seed}-{n}", foods, view)
+            group = f"scan {fingerprint(scanned[name])}" if name else f"{kind} {seed}-{n}"
+            _save(out, f"{n:06}", group, foods, view)
         if done < scenes or not (out / sheet.LABELS).exists() or (out / _UNLISTED).exists():
             _write_sheets(out, max(done, scenes), bool(scanned or tops))
     return out / sheet.LABELS

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from portion_toolkit.clouds.scan import on_surface
-from portion_toolkit.rendering.foods import FOODS, IN_100_G, NUTRIENTS
+from portion_toolkit.rendering.foods import FOODS, IN_100_G, amounts
 from portion_toolkit.rendering.shapes import Shape, joined, serving, sphere
 
 _CELL = 0.3  # of the map of heights
@@ -59,9 +59,18 @@ def serve(random: Generator, plate: Plate, scan: tuple[str, Shape] | None) -> li
         foods = {name: [shape.turned(0, min(widest, 1) * random.uniform(0.75, 1.25))]} | {
             other: pieces for other, pieces in foods.items() if other != name
         }
+    served = []
+    for name, shape in arrange(random, plate, foods).items():
+        known = {} if scan and name == scan[0] else amounts(shape.volume, FOODS[name], IN_100_G[name])
+        served.append(Served(name, shape, {"volume_ml": shape.volume} | known))
+    return served
+
+
+def arrange(random: Generator, plate: Plate, foods: dict[str, list[Shape]]) -> dict[str, Shape]:
+    """Each food's pieces, heaped on its own part of the plate."""
     places = np.arange(-_REACH, _REACH, _CELL) + _CELL / 2
     heights = plate.height(np.stack(np.meshgrid(places, places, indexing="ij"), -1))
-    first, served = random.uniform(0, 7), []
+    first, heaps = random.uniform(0, 7), {}
     for n, (name, pieces) in enumerate(foods.items()):
         bearing = first + 2 * np.pi * n / len(foods)
         centre = (
@@ -70,13 +79,8 @@ def serve(random: Generator, plate: Plate, scan: tuple[str, Shape] | None) -> li
             * np.array([np.cos(bearing), np.sin(bearing)])
         )
         spread = random.uniform(0.35, 0.75) * np.sqrt(sum(np.ptp(p.points[:, :2], axis=0).prod() for p in pieces))
-        shape = joined([_drop(random, piece, heights, centre, min(spread, plate.radius / 2)) for piece in pieces])
-        labels = {"volume_ml": shape.volume}
-        if not (scan and n == 0):
-            labels["mass_g"] = mass = labels["volume_ml"] * FOODS[name].density
-            labels |= {key: mass * value / 100 for key, value in zip(NUTRIENTS, IN_100_G[name], strict=True)}
-        served.append(Served(name, shape, labels))
-    return served
+        heaps[name] = joined([_drop(random, piece, heights, centre, min(spread, plate.radius / 2)) for piece in pieces])
+    return heaps
 
 
 def _drop(random: Generator, piece: Shape, heights: np.ndarray, centre: np.ndarray, spread: float) -> Shape:

@@ -60,3 +60,8 @@ IN_100_G = {
     "bread": (267, 3.59, 49.2, 9.43),  # 51101000
     "cake": (303, 13.24, 43.28, 5.08),  # 53105275
 }
+
+
+def amounts(volume_ml: float, food: Food, in_100_g: tuple[float, ...]) -> dict[str, float]:
+    mass = volume_ml * food.density
+    return {"mass_g": mass} | {key: mass * value / 100 for key, value in zip(NUTRIENTS, in_100_g, strict=True)}

@@ -149,6 +149,8 @@ def test_ecustfd(real_data):
     apple, mix = (next(s for s in samples if s.group == group) for group in ("apple001", "mix002"))
     assert (apple.food, apple.labels) == ("apple", {"mass_g": 244.5, "volume_ml": 310})
     assert mix.food is None and mix.labels == pytest.approx({"mass_g": 393.1, "volume_ml": 470})
+    assert next(s for s in samples if s.ref == "apple001T(1)").frame_width_cm == 32.9  # a coin of 62 pixels in 816
+    assert sum(s.frame_width_cm is not None for s in samples) > 1200
 
 
 def test_check_names_everything_at_once(tmp_path):

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from pathlib import Path
+from xml.etree import ElementTree
 
 from portion_toolkit.card import Source
 from portion_toolkit.data.sample import Dataset, Sample, Split
@@ -17,6 +18,8 @@ SOURCE = Source(
 _QUANTITIES = {"mass_g": "weight(g)", "volume_ml": "volume(mm^3)"}  # the volumes are in mL, whatever their title says
 # Its own train and val lists share nearly all their portions.
 _LISTS: dict[Split, str] = {"train": "trainval.txt", "test": "test.txt"}
+_COIN_CM = 2.5
+_FRAME_WIDTHS_CM = (12, 60)  # outside them, something else has been boxed as the coin
 
 
 def matches(path: Path) -> bool:
@@ -46,9 +49,24 @@ def read(root: Path) -> Dataset:
             group=portion,
             split=splits.get(portion),
             published=True,
+            frame_width_cm=_frame_width_cm(root / "Annotations" / f"{photo.stem}.xml"),
         )
         dataset.samples.append(sample)
     return dataset
+
+
+def _frame_width_cm(annotation: Path) -> float | None:
+    """From the box around the coin. A coin that is seen at a slant keeps its longer side."""
+    try:
+        root = ElementTree.parse(annotation)
+        x0, y0, x1, y1 = (
+            float(root.findtext(f"object[name='coin']/bndbox/{side}", "")) for side in ("xmin", "ymin", "xmax", "ymax")
+        )
+        long_side = max(float(root.findtext(f"size/{side}", "")) for side in ("width", "height"))
+    except (OSError, ElementTree.ParseError, ValueError):
+        return None
+    width = _COIN_CM * long_side / max(x1 - x0, y1 - y0, 1)
+    return round(width, 1) if _FRAME_WIDTHS_CM[0] < width < _FRAME_WIDTHS_CM[1] else None
 
 
 def _portion(name: str) -> str:

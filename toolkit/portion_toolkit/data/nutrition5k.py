@@ -21,8 +21,9 @@ SPLIT_LISTS: dict[Split, str] = {
 _TOTALS = ("energy_kcal", "mass_g", "fat_g", "carb_g", "protein_g")
 _INGREDIENT = ("id", "name", "mass_g", "energy_kcal", "fat_g", "carb_g", "protein_g")
 _IN_MILLIMETRES = "dish_1556572657"
-# From the paper's 35.9 cm to the table and 5.957e-3 square cm to a pixel.
-_FRAME_WIDTH_CM, _FOCAL_PX = 49.4, 465.0
+# At the paper's 35.9 cm from the camera. Its area of a pixel implies 49.4 cm and 465 px, but then the 143 g apples
+# would be 9 cm across and the almonds 3 cm long. The focal length here gives 6.7 and 2.3.
+_FRAME_WIDTH_CM, _FOCAL_PX = 37.4, 615.0
 _SAME_PLATE_S = 300
 _HEAVIEST_G = 3000  # heavier rows are slips in the records: the photos show ordinary plates
 

@@ -15,10 +15,11 @@ from torch import nn
 from typer.testing import CliRunner
 
 from portion_export import export, gate
-from portion_export.bench import Timing
+from portion_export.cli import bench as bench_cli
 from portion_export.cli import evaluate as evaluate_cli
 from portion_export.cli import export as export_cli
 from portion_export.cli import predict as predict_cli
+from portion_export.timing import Timing
 from portion_toolkit.cli import data as data_cli
 from portion_toolkit.cli import train as train_cli
 from portion_toolkit.data import read_dataset, sheet
@@ -34,6 +35,7 @@ APPS = {
     "export": export_cli.app,
     "predict": predict_cli.app,
     "eval": evaluate_cli.app,
+    "bench": bench_cli.app,
     "data": data_cli.app,
 }
 
@@ -136,10 +138,10 @@ def plates(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, plates, tiny_teacher):
+def trained(tmp_path_factory, plates):
     with shared(tmp_path_factory, "trained") as run:
         if not (run / "card.json").exists():
-            train(plates, run, recipe=MobileRecipe(epochs=20, batch=8, image_teacher=tiny_teacher))
+            train(plates, run, recipe=MobileRecipe(epochs=20, batch=8))
     return run
 
 

@@ -30,6 +30,7 @@ def test_every_kind_of_model_predicts_and_evaluates_alike(starter_exports, plate
     file = starter_exports / target / TARGETS[target].file
     (reference,) = predict(PICTURE)
     line = json.loads(command("predict", PICTURE, "--model", file, "--json").stdout)
+    assert line.pop("interval")["mass_g"] == pytest.approx(reference.interval["mass_g"], rel=0.1)
     assert line == {"photo": str(PICTURE), "status": "ok", "estimate": pytest.approx(reference.estimate, rel=0.1)}
     ours, theirs = (json.loads(command("eval", *model, "--data", plates, "--json").stdout) for model in ([], [file]))
     maes = [scores["quantities"]["mass_g"]["model"]["mae"]["value"] for scores in (ours, theirs)]
@@ -71,6 +72,9 @@ def test_per_photo_file_holds_no_formula_and_replaces_only_its_own(trained, plat
         (["predict", PICTURE, "--model", "model.pte"], "damaged"),
         (["predict", PICTURE, "--model", "model.mlpackage"], "damaged"),
         (["predict", PICTURE, "--model", CHECK_PICTURES], "not a run folder"),
+        (["predict", PICTURE, "--frame-width-cm", 0.3], "give it in cm"),
+        (["predict", PICTURE, "--frame-width-cm", "nan"], "give it in cm"),
+        (["bench", "nowhere"], "no model at nowhere"),
         (["train", "nowhere", "--out", "run"], "no dataset at nowhere"),
     ],
 )
@@ -85,9 +89,9 @@ def test_mistakes_exit_2_with_their_cause(arguments, cause, tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("card.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "format 2"),
+        ("card.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 3'), "format 3"),
         ("card.json", lambda data: data[:200], "damaged model card"),
-        ("card.json", lambda data: data.replace(b'"width": 192', b'"width": 64'), "does not hold the model"),
+        ("card.json", lambda data: data.replace(b'"width": 128', b'"width": 64'), "does not hold the model"),
         ("card.json", lambda data: data.replace(b'"encoder": "', b'"encoder": "local-dir:'), "names an encoder"),
         ("model.safetensors", lambda data: data[:9999], "damaged"),
     ],
@@ -114,9 +118,9 @@ def test_export_is_quiet_and_ends_with_the_next_command(tmp_path):
 
 
 def test_help_has_an_example_and_loads_no_torch():
-    for name in ("train", "export", "predict", "eval"):
+    for name in ("train", "export", "predict", "eval", "bench"):
         assert f"Example:\n    portion-{name} " in command(name, "--help").stdout
-    code = "from portion_export.cli import evaluate, export, predict; from portion_toolkit.cli import train"
+    code = "from portion_export.cli import bench, evaluate, export, predict; from portion_toolkit.cli import train"
     assert not {"torch", "numpy"} & modules_after(code)
 
 

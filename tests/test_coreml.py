@@ -87,6 +87,10 @@ CASES = [
     ),
     ("reduce_mean", lambda x: mb.reduce_mean(x=x, axes=[2, 3]), X.mean((2, 3))),
     ("reduce_mean", lambda x: mb.reduce_mean(x=x, axes=[-1], keep_dims=True), X.mean(-1, keepdim=True)),
+    ("real_div", lambda x: mb.real_div(x=x, y=CHANNEL.numpy()), X / CHANNEL),
+    ("sqrt", lambda x: mb.sqrt(x=mb.abs(x=x)), X.abs().sqrt()),
+    ("expand_dims", lambda x: mb.expand_dims(x=x, axes=[2]), X[:, :, None]),
+    ("reduce_max", lambda x: mb.reduce_max(x=x, axes=[1, 2]), X.amax((1, 2))),
     ("relu", lambda x: mb.relu(x=x), X.relu()),
     ("reshape", lambda x: mb.reshape(x=x, shape=[4, -1]), X.reshape(4, -1)),
     (
@@ -188,13 +192,13 @@ def test_what_breaks_on_the_neural_engine_is_found(tmp_path, name, build):
 
 def test_a_mac_hands_the_package_and_an_image_to_apples_runtime(starter_exports, monkeypatch):
     class FakeRuntime:
-        def __init__(self, path):
+        def __init__(self, path, compute_units):
             assert path.endswith("model.mlpackage")
 
         def predict(self, inputs):
-            return dict.fromkeys(runner.card.quantities, np.array([inputs["image"].width]))
+            return {port.name: inputs["image"].width + inputs["frame_width_cm"] for port in runner.card.outputs}
 
     monkeypatch.setattr("platform.system", lambda: "Darwin")
     monkeypatch.setattr(ct.models, "MLModel", FakeRuntime)
     runner = open_model(starter_exports / "coreml")
-    assert runner.real_runtime and runner(np.zeros((192, 256, 3), np.uint8))["mass_g"] == [256]
+    assert runner.real_runtime and runner(np.zeros((144, 192, 3), np.uint8), 30)["mass_g"] == [222]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -133,3 +134,13 @@ def test_unseen_leaves_out_whole_plates():
     seen = Seen(train=["a"], val=["c"])
     found = {split: [s.ref for s in unseen(samples, seen, split)] for split in ("test", "val", "train", "all")}
     assert found == {"test": ["d"], "val": ["c"], "train": ["e"], "all": ["c", "d", "e"]}
+
+
+def test_beside_real_labels_rendered_scenes_only_train():
+    real = [replace(sample(n, f"plate {n}"), labels={"mass_g": n}) for n in range(30)]
+    rendered = [replace(sample(n, f"scene {n}"), labels={"mass_g": n}, rendered=True) for n in range(30, 300)]
+    splits = cut(real + rendered, Seen(), 0)
+    assert len(splits["test"]) == len(splits["val"]) == 3 and not any(
+        s.rendered for s in splits["test"] + splits["val"]
+    )
+    assert len(cut(rendered, Seen(), 0)["test"]) == 27

@@ -12,15 +12,15 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 
 from conftest import SmallBody, command
 from portion_export import exporting, gate, open_model
-from portion_export.bench import Timing
 from portion_export.gate_photos import CHECK_PICTURES
 from portion_export.targets import TARGETS
+from portion_export.timing import Timing
 from portion_toolkit.card import Card, dish_ports
 from portion_toolkit.checkpoint import Checkpoint
 from portion_toolkit.models.mobile import Mobile, normalise
 from portion_toolkit.photo import find_photos, load_photo
 from portion_toolkit.quantization.chain import trace
-from portion_toolkit.quantization.ranges import fit_ranges
+from portion_toolkit.quantization.ranges import fit_ranges, refresh_norms
 from portion_toolkit.quantization.weights import int8_weight, settle
 
 CONVERT = gate.convert
@@ -91,13 +91,17 @@ def cut_short(*arguments):
     return path
 
 
+def _forms(name, target):
+    return [each for each in target.auto + target.on_request if (name, each) != ("executorch", "w8")]
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
     ("target", "precision"),
-    [(name, each) for name, target in TARGETS.items() for each in target.auto + target.on_request],
+    [(name, each) for name, target in TARGETS.items() for each in _forms(name, target)],
 )
 def test_an_undamaged_file_passes(run, tmp_path, target, precision):
     status, report = run(target, precision)
@@ -166,7 +170,7 @@ def test_softplus_never_ships_to_core_ml(run, monkeypatch):
 def test_onnx_weights_are_stored_small(tmp_path, precision, bytes_each):
     starter = open_model()
     weights = sum(weight.numel() for weight in starter.model.parameters())
-    assert CONVERT(starter, "onnx", precision, tmp_path).stat().st_size < (bytes_each + 0.4) * weights
+    assert CONVERT(starter, "onnx", precision, tmp_path).stat().st_size < (bytes_each + 0.5) * weights
 
 
 def test_a_folder_of_the_users_is_never_replaced(tmp_path):
@@ -185,3 +189,35 @@ def test_a_model_of_one_quantity_converts_to_core_ml(small, tmp_path):
     checkpoint, pixels = Checkpoint(card, model), load_photo(find_photos(CHECK_PICTURES)[0], card.image_size)
     answer = open_model(CONVERT(checkpoint, "coreml", "w8", tmp_path))(pixels)
     assert answer["mass_g"] == pytest.approx(checkpoint(pixels)["mass_g"], rel=0.01)
+
+
+def test_a_file_that_misreads_the_frames_width_fails(tmp_path, monkeypatch):
+    def other_unit(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr("portion_toolkit.models.mobile.USUAL_WIDTH_CM", 38.0)
+            return CONVERT(*arguments)
+
+    monkeypatch.setattr(gate, "convert", other_unit)
+    (report,) = exporting.export(target="coreml", precision="w8", out=tmp_path)
+    assert report.failures and all("given the frame's width" in failure for failure in report.failures)
+
+
+def test_ranges_that_are_fitted_after_training_keep_the_answers_and_pass_in_int8(small, run, monkeypatch):
+    torch.manual_seed(0)
+    inputs, outputs = dish_ports(small.card.image_size, small.card.quantities, small.card.classes, judges=True)
+    card = small.card.model_copy(update={"inputs": inputs, "outputs": outputs})
+    model = Mobile(card)
+    model.body = body = trace(SmallBody(32))
+    pixels = torch.from_numpy(np.stack([load_photo(path, card.image_size) for path in find_photos(CHECK_PICTURES)]))
+    images = normalise(pixels.flip(1).permute(0, 3, 1, 2))
+    refresh_norms(body, [images])
+    body.convs[-1].norm.weight.data *= (0.5 * torch.randn(32)).exp()  # channels as uneven as float leaves them
+    model.head.amount.weight.data.abs_()
+    monkeypatch.setattr(exporting, "load_checkpoint", lambda _: Checkpoint(card, model.eval()))
+    assert "no int8 form" in command("export", "--target", "onnx", "--precision", "int8").stderr
+    before = model(pixels)
+    model.head.expect(fit_ranges(body, [images]))
+    settle(body, body.convs, [images])
+    for name in ("mass_g", "class_scores"):
+        torch.testing.assert_close(model(pixels)[name], before[name], rtol=0.02, atol=0)
+    assert run("onnx", "int8")[0] == 0

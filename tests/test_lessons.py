@@ -7,20 +7,17 @@ import pytest
 import torch
 
 from conftest import draw_plates
-from portion_export import export, open_model
-from portion_export.gate_photos import CHECK_PICTURES
-from portion_toolkit.checkpoint import Checkpoint, save_checkpoint
+from portion_export import open_model
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
-from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.photo import load_photo
 from portion_toolkit.training import MobileRecipe, lessons, train
 from portion_toolkit.training.job import Job
 
 
 @pytest.fixture(scope="module")
-def quick(tiny_teacher):
-    return MobileRecipe(epochs=1, teacher_epochs=2, batch=8, window=(96, 96), image_teacher=tiny_teacher)
+def quick():
+    return MobileRecipe(epochs=1, batch=8, image_size=(128, 96))
 
 
 @pytest.fixture(scope="module")
@@ -62,21 +59,6 @@ def test_the_adapter_ships_and_steers_the_answer(taught, scenes):
     assert model(pixels)["volume_ml"] != pytest.approx(steered, rel=1e-5)
 
 
-def test_with_an_adapter_it_passes_the_gate_on_every_target(tmp_path):
-    """The starter, given an adapter that moves its answers. A body trained for a few steps is not fit for int8."""
-    torch.manual_seed(0)
-    starter = open_model()
-    card = starter.card.model_copy(update={"architecture": starter.card.architecture | {"geometry": 32}})
-    steered = Checkpoint(card, Mobile(card).eval())
-    steered.model.load_state_dict(starter.model.state_dict(), strict=False)
-    torch.nn.init.normal_(steered.model.head.steer.weight, std=0.5)
-    pixels = load_photo(CHECK_PICTURES / "plate-03.jpg", card.image_size)
-    assert any(steered(pixels)[name] != pytest.approx(value, rel=0.05) for name, value in starter(pixels).items())
-    save_checkpoint(steered, tmp_path)
-    reports = export(tmp_path, target="all", out=tmp_path / "exports")
-    assert [(report.passed, report.precision) for report in reports] == [(True, "w8"), (True, "int8"), (True, "int8")]
-
-
 def test_fine_tuning_without_clouds_keeps_the_adapter(taught, quick, tmp_path):
     train(draw_plates(tmp_path / "data", 10, seed=3), tmp_path / "run", init=taught, recipe=quick)
     before, after = (open_model(run).model.head.adapter[0].weight for run in (taught, tmp_path / "run"))
@@ -101,12 +83,12 @@ def test_a_portionnet_labels_unlabelled_photos_and_passes_on_what_it_has_seen(po
 def test_a_portionnet_teaches_from_each_photos_cloud(portionnet, scenes, quick, tmp_path, monkeypatch):
     found = {}
 
-    def spy(job, vit, labels):
+    def spy(job, model, labels):
         lesson = lessons.RunLesson(job, open_model(portionnet))
         found[job.recipe.clouds] = (lesson.amounts - labels).abs()[:, job.card.quantities.index("volume_ml")].mean()
         raise StopIteration
 
-    monkeypatch.setattr("portion_toolkit.training.mobile.teach", spy)
+    monkeypatch.setattr("portion_toolkit.training.mobile.from_start", spy)
     for clouds in (True, False):
         with pytest.raises(StopIteration):
             train(scenes, tmp_path / str(clouds), teacher=portionnet, recipe=replace(quick, clouds=clouds))

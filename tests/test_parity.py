@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from portion_export.bench import Timing
 from portion_export.parity import compare, compare_latency
+from portion_export.timing import Timing
 from portion_toolkit.card import Card, dish_ports
 from portion_toolkit.data import Sample
 
@@ -57,3 +57,40 @@ def test_latency():
     fast, slow = (Timing(median_ms=ms, lower_quartile_ms=0.98 * ms, p95_ms=1.1 * ms) for ms in (1, 1.05))
     assert compare_latency(fast, slow).passed and compare_latency(fast, fast).passed
     assert not compare_latency(slow, fast).passed
+
+
+def judged(**changes):
+    inputs, outputs = dish_ports((32, 32), ["mass_g"], [], judges=True)
+    card = Card(recipe="test", architecture={}, inputs=inputs, outputs=outputs, means={"mass_g": 100})
+    values = {"mass_g": 100.0, "mass_g_low": 5.0, "mass_g_high": 200.0, "refusal": -5.0}
+    reference = {name: np.full(100, value) for name, value in values.items()} | {"mass_map": np.full((100, 2, 2), 25.0)}
+    exported = {name: value + changes.get(name, 0) for name, value in reference.items()}
+    checks = compare(card, [Sample(photo=Path(), ref="")] * 100, reference, exported)[1]
+    return {f"{check.output} {check.name}" for check in checks if not check.passed}
+
+
+@pytest.mark.parametrize(
+    ("name", "inside", "outside"),
+    [
+        ("mass_g_low signed drift", {"mass_g_low": 1.4}, {"mass_g_low": 1.6}),
+        ("mass_g_high signed drift", {"mass_g_high": 2.9}, {"mass_g_high": 3.1}),
+        ("mass_map grams in another patch", {"mass_map": np.array([2.4, -2.4])}, {"mass_map": np.array([2.6, -2.6])}),
+    ],
+)
+def test_intervals_and_the_map_are_under_the_gate(name, inside, outside):
+    assert judged(**inside) == set() and judged(**outside) == {name}
+
+
+def test_refusal_is_under_the_gate():
+    def moved(was, change):
+        inputs, outputs = dish_ports((32, 32), ["fat_g"], [], judges=True)
+        card = Card(recipe="test", architecture={}, inputs=inputs, outputs=outputs, means={"fat_g": 1})
+        reference = {port.name: np.ones(100) for port in outputs} | {"refusal": np.full(100, was)}
+        checks = compare(card, [Sample(photo=Path(), ref="")] * 100, reference, reference | {"refusal": was + change})[
+            1
+        ]
+        return {check.name for check in checks if not check.passed}
+
+    assert moved(-1, 2.0 * (np.arange(100) < 3)) == moved(-0.2, np.full(100, 0.4)) == set()
+    assert moved(-1, 2.0 * (np.arange(100) < 4)) == {"photos with another verdict"}
+    assert moved(-9, np.full(100, 0.6)) == {"mean change"}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageCms
 
 from portion_toolkit import photo
 from portion_toolkit.errors import InputError
@@ -114,3 +114,15 @@ def test_real_formats_decode(real_data):
     assert max(difference(turned[0], other).mean() for other in turned) < 4
     p3 = real_data / "photo-formats/display_p3/P3-sRGB-color-bars.jpg"
     assert difference(load_photo(p3, SIZE), fit(Image.open(p3).convert("RGB"), SIZE)).max() > 20
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "heic"])
+def test_shortcuts_for_a_large_turned_photo_with_a_profile_keep_its_pixels(tmp_path, suffix):
+    upright = Image.fromarray(pattern(320, 240) * np.uint8([1, 1, 0])).resize((1600, 1200))
+    exif, profile = Image.Exif(), ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    exif[0x0112] = 6
+    heic = {"thumbnails": [200], "enc_params": {"preset": "ultrafast"}} if suffix == "heic" else {}
+    stored, path = upright.transpose(Image.Transpose.ROTATE_90), tmp_path / f"photo.{suffix}"
+    stored.save(path, exif=exif.tobytes(), icc_profile=profile, quality=95, **heic)
+    for size in [(128, 96), (256, 192)]:  # the HEIC's small copy is enough for the first only
+        assert difference(load_photo(path, size), fit(upright, size)).mean() < 3

@@ -10,7 +10,8 @@ import pytest
 import torch
 
 from conftest import command, draw_plates
-from portion_export import evaluate, export, open_model
+from portion_export import evaluate, export, open_model, sensitivity
+from portion_export.sensitivity import spared_layers, weighted_layers
 from portion_toolkit.clouds import load_cloud
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
@@ -130,7 +131,7 @@ def test_it_evaluates_in_both_modes_and_has_learnt_that_a_larger_cloud_holds_mor
     model = open_model(portionnet)
     for sample in read_dataset(scenes).samples[:10]:
         pixels, cloud = load_photo(sample.photo, model.card.image_size), load_cloud(sample)
-        small, large = (model(pixels, replace(cloud, points=scale * cloud.points)) for scale in (0.7, 1.4))
+        small, large = (model(pixels, cloud=replace(cloud, points=scale * cloud.points)) for scale in (0.7, 1.4))
         assert large["volume_ml"] > 1.1 * small["volume_ml"]
     shown = command("eval", portionnet, "--data", scenes, "--split", "all", "--clouds", "--json")
     assert json.loads(shown.stdout) == both.model_dump(mode="json")
@@ -141,7 +142,7 @@ def test_it_evaluates_in_both_modes_and_has_learnt_that_a_larger_cloud_holds_mor
 
 
 def test_it_exports_without_its_teacher(portionnet, tmp_path):
-    forms = {"coreml": "auto", "executorch": "fp32", "onnx": "auto"}
+    forms = {"coreml": "auto", "executorch": "w8", "onnx": "auto"}
     reports = [export(portionnet, target=name, precision=form, out=tmp_path)[0] for name, form in forms.items()]
     assert [(report.passed, report.real_photos, report.photos) for report in reports] == [(True, 0, "rendered")] * 3
     graph = onnx.load(tmp_path / "onnx/model.onnx").graph
@@ -150,8 +151,22 @@ def test_it_exports_without_its_teacher(portionnet, tmp_path):
     assert "adapter" in names and "teacher" not in names
     assert [port.name for port in open_model(tmp_path / "coreml").spec.description.input] == ["image"]
     assert open_model(tmp_path / "executorch").program.metadata("forward").num_inputs() == 1
-    with pytest.raises(InputError, match="no int8 form of a portionnet model"):
+    with pytest.raises(InputError, match="no int8 form of this portionnet model"):
         export(portionnet, target="onnx", precision="int8", out=tmp_path)
+
+
+def test_the_layer_that_rounding_harms_most_is_spared(portionnet, monkeypatch):
+    checkpoint = open_model(portionnet)
+    layers, name = weighted_layers(checkpoint.model.encoders), "0.net.blocks.0.mlp.fc2"
+    # A unit that is never on, with huge weights: they change no answer, and leave the others no int8 levels.
+    first, second = layers[name.replace("fc2", "fc1")], layers[name]
+    first.bias.data[0], second.weight.data[:, 0] = -1e4, 300 * second.weight.abs().max()
+    monkeypatch.setattr(sensitivity, "_DRIFT", 1.0)
+    assert spared_layers(checkpoint) == set()
+    monkeypatch.setattr(sensitivity, "_DRIFT", 0.0)
+    spared = spared_layers(checkpoint)
+    weights = [sum(layers[each].weight.numel() for each in some) for some in (spared, layers)]
+    assert name in spared and weights[0] <= 0.2 * weights[1]
 
 
 def test_frozen_encoders_and_data_with_other_labels_and_no_clouds(portionnet, scenes, tiny_portionnet, tmp_path):

@@ -44,7 +44,7 @@ def weights(run):
 
 
 def test_two_processes_train_as_one_does(few_scenes, tiny_portionnet, tiny_teacher, tmp_path):
-    mobile = MobileRecipe(epochs=1, teacher_epochs=1, window=(64, 64), image_teacher=tiny_teacher)
+    mobile = MobileRecipe(epochs=1, teacher_epochs=1, image_size=(64, 48), image_teacher=tiny_teacher)
     recipes = {recipe.name: replace(recipe, batch=4) for recipe in (replace(tiny_portionnet, epochs=2), mobile)}
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -28,9 +28,10 @@ def uneven():
     return chain, x
 
 
-def test_the_chain_computes_what_timm_does():
+@pytest.mark.parametrize("quick", [True, False])
+def test_the_chain_computes_what_timm_does(quick):
     torch.manual_seed(0)
-    body, x = Body(timm.create_model("mobilenetv4_conv_small"), 32), torch.randn(4, 3, 96, 128)
+    body, x = Body(timm.create_model("mobilenetv4_conv_small"), 32, (128, 80), quick), torch.randn(4, 3, 80, 128)
     for _ in range(30):
         body(x)
     torch.testing.assert_close(trace(body).eval()(x), body.eval()(x), atol=1e-3, rtol=1e-3)
@@ -38,7 +39,7 @@ def test_the_chain_computes_what_timm_does():
 
 @pytest.mark.parametrize("training", [True, False])
 def test_fitting_ranges_only_rescales_the_output(uneven, training, monkeypatch):
-    monkeypatch.setattr(ranges, "_PHOTOS_WITHIN", 1.0)
+    monkeypatch.setitem(ranges._LIMITS, True, ranges._LIMITS[False])
     chain, x = uneven
     before = chain.train(training)(x)
     ranges.fit_ranges(chain, [x])

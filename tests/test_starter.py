@@ -18,7 +18,8 @@ from portion_toolkit.estimator import answer_samples
 def test_size_and_credit():
     starter = open_model()
     assert sum(weight.numel() for weight in starter.model.parameters()) <= 2_000_000
-    assert [(source.name, source.licence) for source in starter.card.training_data] == [("Nutrition5k", "CC BY 4.0")]
+    credits = {source.name: source.licence for source in starter.card.training_data}
+    assert credits["Nutrition5k"] == "CC BY 4.0" and set(credits.values()) == {"CC BY 4.0", "Unlicense"}
     assert starter.card.training["int8_stage_kept"] and starter.card.training["int8_stage_cost"] <= 0.5
 
 
@@ -27,7 +28,7 @@ def test_default_export(starter_exports, target, precision):
     folder = starter_exports / target
     report = json.loads((folder / "report.json").read_text())
     assert (report["passed"], report["precision"], report["photos"]) == (True, precision, "rendered")
-    assert report["size_bytes"] < 2_500_000
+    assert report["size_bytes"] < 1_900_000
     assert (report["latency"] is None) == ("evaluator" in report["runtime"])
     card = open_model(folder).card
     assert card.exported.precision == precision and card.error == open_model().card.error
@@ -58,7 +59,7 @@ def test_executorch_convolutions_are_int8(starter_exports, tmp_path):
     types = {tensor.get("id_out", 0): tensor["datatype"] for tensor in tensors}
     convs = [node["xnode_union"] for node in graph["xnodes"] if "Conv2d" in node["xnode_union_type"]]
     found = Counter((types[conv.get("input1_id", 0)], types[conv["filter_id"]]) for conv in convs)
-    assert found == {("xnn_datatype_qint8", "xnn_datatype_qcint8"): 50}
+    assert found == {("xnn_datatype_qint8", "xnn_datatype_qcint8"): len(open_model().model.body.convs)}
 
 
 def test_accuracy_on_nutrition5k(real_data):
@@ -69,8 +70,11 @@ def test_accuracy_on_nutrition5k(real_data):
 
 
 def test_only_train_photos_were_trained_on(real_data):
-    samples, seen = read_dataset(real_data / "nutrition5k").samples, open_model().card.seen
-    assert {*seen.train, *seen.val} == {sample.fingerprint for sample in samples if sample.split == "train"}
+    seen = {*open_model().card.seen.train, *open_model().card.seen.val}
+    for name in ("nutrition5k", "ecustfd", "photos/nonfood"):
+        samples = read_dataset(real_data / name).samples
+        allowed = {sample.fingerprint for sample in samples if name == "nutrition5k" and sample.split == "train"}
+        assert seen & {sample.fingerprint for sample in samples} == allowed
 
 
 @pytest.mark.parametrize("target", TARGETS)

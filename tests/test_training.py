@@ -13,8 +13,7 @@ from portion_export import evaluate, export, open_model
 from portion_toolkit.card import Seen
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
-from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO
-from portion_toolkit.training import MobileRecipe, augment, loop, mobile, student, train
+from portion_toolkit.training import MobileRecipe, loop, mobile, student, train
 from portion_toolkit.training.muon import orthogonalise
 from portion_toolkit.training.optimisers import Steps
 from portion_toolkit.training.rows import Rows
@@ -23,7 +22,7 @@ KILLED_RUN = """
 import os, sys
 from portion_toolkit.training import MobileRecipe, loop, train
 
-data, out, teacher, stage = sys.argv[1:]
+data, out, stage = sys.argv[1:]
 loop.SAVE_EVERY_S, loop.SAVING_SHARE, save = 0, float("inf"), loop.save_tensors
 
 def save_then_die(tensors, path):
@@ -32,13 +31,13 @@ def save_then_die(tensors, path):
         os.kill(os.getpid(), 9)
 
 loop.save_tensors = save_then_die
-train(data, out, recipe=MobileRecipe(epochs=3, teacher_epochs=2, whole_share=0.5, batch=4, image_teacher=teacher))
+train(data, out, recipe=MobileRecipe(epochs=3, whole_share=0.5, batch=4))
 """
 
 
 @pytest.fixture
-def quick(tiny_teacher):
-    return MobileRecipe(epochs=3, teacher_epochs=2, whole_share=0.5, batch=4, image_teacher=tiny_teacher)
+def quick():
+    return MobileRecipe(epochs=3, whole_share=0.5, batch=4)
 
 
 @pytest.fixture
@@ -56,7 +55,9 @@ def test_it_learns_from_labels_with_gaps(trained, plates):
 
 def test_the_card_inherits_from_the_starter(trained):
     card, starter = open_model(trained).card, open_model().card
-    assert card.training_data[0] == starter.training_data[0] and len(card.training_data) == 2
+    assert (
+        card.training_data[0] == starter.training_data[0] and len(card.training_data) == len(starter.training_data) + 1
+    )
     assert set(starter.seen.train) < set(card.seen.train)
 
 
@@ -84,7 +85,7 @@ def test_thumbnails_are_on_request_and_names_stay_text(trained, tmp_path):
 def test_a_killed_run_ends_where_an_unbroken_one_does(few, quick, tmp_path):
     train(few, tmp_path / "whole", recipe=quick)
     for stage in ("student1", "student2"):
-        arguments = [sys.executable, "-c", KILLED_RUN, few, tmp_path / "broken", quick.image_teacher, stage]
+        arguments = [sys.executable, "-c", KILLED_RUN, few, tmp_path / "broken", stage]
         assert subprocess.run(arguments).returncode == -signal.SIGKILL
     with pytest.raises(InputError, match="not finished"):
         open_model(tmp_path / "broken")
@@ -95,11 +96,14 @@ def test_a_killed_run_ends_where_an_unbroken_one_does(few, quick, tmp_path):
         assert (tmp_path / "broken" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
 
 
-def test_the_command_and_a_finished_run(few, tiny_teacher, tmp_path):
-    arguments = ["train", few, "--out", tmp_path / "run", "--epochs", 1, "--image-teacher", tiny_teacher]
+def test_the_command_and_a_finished_run(few, tmp_path, monkeypatch):
+    create = mobile.timm.create_model
+    monkeypatch.setattr(mobile.timm, "create_model", lambda name: create(name))  # nothing pretrained can be asked for
+    arguments = ["train", few, "--out", tmp_path / "run", "--epochs", 1, "--size", "small"]
     first = command(*arguments)
     assert first.exit_code == 0 and "guessing the mean" in first.stdout
     assert first.stderr.splitlines()[-1] == f"Next: portion-export {tmp_path / 'run'} --target all"
+    assert open_model(tmp_path / "run").card.image_size == (128, 96)
     written = (tmp_path / "run/model.safetensors").stat().st_mtime_ns
     assert "mass_g" in json.loads(command(*arguments, "--json").stdout)["error"]["val"]["pmae"]
     few.write_text(few.read_text().replace("peas", "beans"))
@@ -138,40 +142,30 @@ def test_mistakes_stop_before_training_and_do_not_tie_up_the_folder(few, quick, 
 def test_in_bfloat16(few, quick, tmp_path, monkeypatch):
     """Emulated where the CPU lacks it."""
     monkeypatch.setattr(student, "mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
-    train(few, tmp_path / "run", recipe=replace(quick, epochs=1, window=(64, 64)))
+    train(few, tmp_path / "run", recipe=replace(quick, epochs=1))
     before, after = (open_model(each).model.body.convs[-1].conv.weight for each in (None, tmp_path / "run"))
     assert after.dtype == torch.float32 and 0 < (after - before).norm() < 0.1 * before.norm()
 
 
-def test_from_imagenet(few, quick, tmp_path, monkeypatch):
+def test_from_imagenet_in_plain_float_then_in_int8(few, quick, tiny_teacher, tmp_path, monkeypatch):
     create = mobile.timm.create_model
     monkeypatch.setattr(
         mobile.timm, "create_model", lambda name, **kw: create(name, **({} if "mobilenet" in name else kw))
     )
-    card = train(few, tmp_path / "run", init="imagenet", recipe=replace(quick, width=32, image_size=(128, 96)))
+    monkeypatch.setattr(mobile, "INT8_COST_LIMIT", 100)  # one validation photo cannot measure it
+    small = {"width": 32, "image_size": (128, 96), "image_teacher": tiny_teacher, "teacher_epochs": 2}
+    card = train(few, tmp_path / "run", init="imagenet", recipe=replace(quick, quantization_aware=False, **small))
+    assert open_model(tmp_path / "run").has_ranges and card.training["int8_stage_kept"]
     assert open_model(tmp_path / "run").card.image_size == (128, 96) and len(card.training_data) == 1
     assert set(card.seen.train) < {sample.fingerprint for sample in read_dataset(few).samples}
     assert card.seen != Seen() and card.pretrained[0].licence == "apache-2.0"
 
 
-@pytest.mark.parametrize("window", [None, (160, 128)])
-def test_targets_move_with_the_pixels(monkeypatch, window):
-    """The target here is each patch's own brightness, so it must still be so after turning, flipping and splicing."""
-    torch.manual_seed(0)
-    monkeypatch.setattr(torch, "randn", torch.zeros)  # no change of light
-    images = torch.nn.functional.interpolate(255 * torch.rand(32, 3, 3, 4), (192, 256), mode="bilinear")
-    batch = augment.augment(images.permute(0, 2, 3, 1).byte(), torch.nn.functional.avg_pool2d(images, 16), window)
-    brightness = torch.nn.functional.avg_pool2d(batch.images / PIXEL_SCALE + PIXEL_ZERO, 16)
-    assert (brightness - batch.targets).abs().mean((1, 2, 3)).max() < 4
-    assert 0 < batch.whole.sum() < 32
-
-
-def test_a_close_up_finds_the_food():
-    torch.manual_seed(0)
-    targets = torch.zeros(32, 1, 12, 16)
-    targets[..., 2, 13] = 1
-    batch = augment.augment(torch.zeros(32, 192, 256, 3, dtype=torch.uint8), targets, (96, 96))
-    assert batch.images.shape[2:] == (96, 96) and batch.targets[batch.whole].sum((1, 2, 3)).min() > 0.7
+def test_it_says_when_it_does_not_beat_guessing_the_mean(few, tmp_path):
+    rows = [["photo", "mass_g", "group"], *([f"secret-{n}.png", 5000 + n, n] for n in range(10))]
+    result = command("train", write_csv(few, rows), "--out", tmp_path / "run", "--epochs", 1)
+    assert "does not beat guessing the mean of mass_g" in result.stderr
+    assert "does not beat guessing" in open_model(tmp_path / "run").card.limits[0]
 
 
 def test_a_half_written_row_is_made_again(tmp_path):
@@ -196,10 +190,10 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
         loop.fit("Test", model, lambda _: model.weight.sum() * torch.nan, **settings)
 
 
-@pytest.mark.parametrize("shape", [(16, 64), (64, 16)])
+@pytest.mark.parametrize("shape", [(16, 64), (16, 16)])
 def test_muon_keeps_a_gradients_directions_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    found = left.T @ orthogonalise(1e-6 * left * torch.logspace(0, -2, 16) @ right) @ right.T
+    found = left.T @ orthogonalise((1e-6 * left * torch.logspace(0, -2, 16) @ right)[None])[0] @ right.T
     torch.testing.assert_close(found, found.diag().diag(), atol=0.01, rtol=0)
     assert 0.6 < found.diag().min() < found.diag().max() < 1.3

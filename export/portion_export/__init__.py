@@ -1,4 +1,4 @@
-"""A trained portion model in, a checked file for a phone out: `export`, `predict`, `evaluate` and `open_model`."""
+"""A trained model in, a checked file for a phone out: `export`, `predict`, `evaluate`, `bench` and `open_model`."""
 
 import os
 from importlib import import_module
@@ -8,13 +8,20 @@ from typing import TYPE_CHECKING
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from portion_export.benching import bench
     from portion_export.evaluating import evaluate
     from portion_export.exporting import export
     from portion_export.predicting import predict
     from portion_export.runners import open_model
 
-__all__ = ["evaluate", "export", "open_model", "predict"]
-_HOMES = {"evaluate": "evaluating", "export": "exporting", "open_model": "runners", "predict": "predicting"}
+__all__ = ["bench", "evaluate", "export", "open_model", "predict"]
+_HOMES = {
+    "bench": "benching",
+    "evaluate": "evaluating",
+    "export": "exporting",
+    "open_model": "runners",
+    "predict": "predicting",
+}
 
 
 def __getattr__(name: str) -> object:

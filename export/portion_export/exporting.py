@@ -11,12 +11,11 @@ from portion_export.gate_photos import gate_photos
 from portion_export.report import HTML, JSON, Report, write_report
 from portion_export.runners import find_exported
 from portion_export.targets import TARGETS, Precision, TargetName
-from portion_toolkit.card import Card
-from portion_toolkit.checkpoint import load_checkpoint
+from portion_toolkit.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.console import note
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import exclusive, visible, whole_folder
-from portion_toolkit.run_folder import locate, read_card
+from portion_toolkit.files import exclusive, parts, size_bytes, visible, whole_folder
+from portion_toolkit.run_folder import locate
 
 
 def export(
@@ -37,12 +36,11 @@ def export(
         raise InputError(f"{run} is already exported. Export from its run folder.")
     if target != "all" and target not in TARGETS:
         raise InputError(f"There is no target {target}. Choose from {', '.join(TARGETS)} or all.")
-    card = read_card(run)
-    plan = {name: _precisions(name, precision, card) for name in (TARGETS if target == "all" else [target])}
+    checkpoint = load_checkpoint(run)
+    plan = {name: _precisions(name, precision, checkpoint) for name in (TARGETS if target == "all" else [target])}
     for name in plan:
         _check_ours(report_folder(out, name, passed=True), {JSON, HTML, TARGETS[name].file})
         _check_ours(report_folder(out, name, passed=False), {JSON, HTML})
-    checkpoint = load_checkpoint(run)
     gate = Gate(checkpoint, gate_photos(run, checkpoint.card, None if data is None else Path(data)))
     with exclusive(out):
         return [_export_target(gate, name, precisions, out, thumbnails) for name, precisions in plan.items()]
@@ -66,12 +64,11 @@ def _export_target(gate: Gate, target: TargetName, precisions: list[Precision], 
             report, answers = gate.attempt(target, precision, folder)
             report.rejected = dict(rejected)
             file = folder / TARGETS[target].file
-            parts = sorted(part for part in (file, *file.rglob("*")) if part.is_file())
-            report.size_bytes = sum(part.stat().st_size for part in parts) or None
+            report.size_bytes = size_bytes(file) or None
             if not report.passed:
                 raise _RejectedError
             report.file = file.name
-            report.sha256 = hashlib.sha256(b"".join(part.read_bytes() for part in parts)).hexdigest()
+            report.sha256 = hashlib.sha256(b"".join(part.read_bytes() for part in parts(file))).hexdigest()
             write_report(folder, report, card, gate.reference, answers, shown)
         if report.passed:
             shutil.rmtree(failed, ignore_errors=True)
@@ -82,16 +79,18 @@ def _export_target(gate: Gate, target: TargetName, precisions: list[Precision], 
     return report
 
 
-def _precisions(name: TargetName, precision: Precision | Literal["auto"], card: Card) -> list[Precision]:
+def _precisions(name: TargetName, precision: Precision | Literal["auto"], checkpoint: Checkpoint) -> list[Precision]:
     """Only the phone model has ranges for its activations. Static int8 ruins a ViT that was not trained for it."""
-    target = TARGETS[name]
-    offered = [each for each in target.auto + target.on_request if each != "int8" or card.recipe == "mobile"]
+    target, card = TARGETS[name], checkpoint.card
+    lacks = set() if checkpoint.has_ranges else {"int8"}
+    if name == "executorch" and card.recipe == "mobile":  # XNNPACK has w8 only for matrix products
+        lacks.add("w8")
+    offered = [each for each in target.auto + target.on_request if each not in lacks]
     if precision == "auto":
         return [each for each in offered if each in target.auto]
     if precision not in offered:
-        raise InputError(
-            f"{target.title} has no {precision} form of a {card.recipe} model. Choose from auto, {', '.join(offered)}."
-        )
+        choices = ", ".join(["auto", *offered])
+        raise InputError(f"{target.title} has no {precision} form of this {card.recipe} model. Choose from {choices}.")
     return [precision]
 
 

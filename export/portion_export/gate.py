@@ -2,19 +2,23 @@
 
 import re
 import tempfile
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from portion_export.bench import cpu_name, time_together
+from portion_export.gate_photos import ENOUGH
 from portion_export.parity import Check, compare, compare_latency
 from portion_export.quiet import quietly
 from portion_export.report import Latency, Report, worst_cases
 from portion_export.runners import Runner, open_file
 from portion_export.targets import TARGETS, Precision, TargetName
+from portion_export.timing import cpu_name, time_together
 from portion_toolkit.card import Exported, tool_versions
 from portion_toolkit.checkpoint import Checkpoint
 from portion_toolkit.data import Sample
-from portion_toolkit.estimator import Outputs, answer_samples
+from portion_toolkit.estimator import Outputs, answer_samples, answer_with_widths
+from portion_toolkit.models.judge import USUAL_WIDTH_CM
 from portion_toolkit.photo import load_photo
 
 
@@ -33,6 +37,10 @@ class Gate:
         self.checkpoint, self.samples = checkpoint, samples
         self.real = [sample for sample in samples if not sample.rendered]
         self.reference = answer_samples(checkpoint, self.samples)
+        # Photos with no frame width are given the usual one. It may be wrong, so their labels are left out.
+        some = samples[:: max(1, len(samples) // ENOUGH)] if checkpoint.card.takes_frame_width else []
+        self.measured = [s if s.frame_width_cm else replace(s, frame_width_cm=USUAL_WIDTH_CM, labels={}) for s in some]
+        self.measured_reference = answer_with_widths(checkpoint, self.measured) if some else {}
         self._float_exports: dict[TargetName, Runner] = {}
 
     def attempt(self, target: TargetName, precision: Precision, folder: Path) -> tuple[Report, Outputs]:
@@ -53,6 +61,7 @@ class Gate:
             with quietly():
                 report.operators = runner.operators()
             answers = answer_samples(runner, self.samples)
+            measured = answer_with_widths(runner, self.measured) if self.measured else {}
         except (OSError, ImportError):  # the machine's fault, and no verdict on the precision
             raise
         except Exception as error:  # a converter or a runtime may raise anything
@@ -60,13 +69,16 @@ class Gate:
             return report, answers
 
         report.drift, report.checks = compare(card, self.samples, self.reference, answers)
+        if self.measured:
+            for check in compare(card, self.measured, self.measured_reference, measured)[1]:
+                report.checks.append(check.model_copy(update={"name": f"{check.name}, given the frame's width"}))
         report.worst = worst_cases(card, self.samples, self.reference, answers)
         faults = report.operators.faults
         report.checks.append(Check(name="operators", passed=not faults, detail="; ".join(faults) or "no known faults"))
         if runner.real_runtime and not report.failures:
             pixels = load_photo(self.samples[0].photo, card.image_size)
             runners = [runner] if precision == "fp32" else [runner, self._float_export(target)]
-            timings = time_together([(each, pixels) for each in runners])
+            timings = time_together([partial(each, pixels) for each in runners])
             report.latency = Latency(exported=timings[0], fp32=timings[-1])
             if precision != "fp32":
                 report.checks.append(compare_latency(*timings))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from portion_export.bench import Timing
-from portion_toolkit.card import CLASS_SCORES, Card
+from portion_export.timing import Timing
+from portion_toolkit.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.estimator import Outputs
 from portion_toolkit.metrics import Values, pmae
@@ -25,6 +25,8 @@ DRIFT_LIMITS = Drift(mean=3, signed=1.5, p95=10, worst=25)
 PMAE_LIMIT = 1.0  # points worse than float
 CLASS_LIMIT = 3.0  # percent of photos
 NEAR_TIE = 0.8  # a class that the float model scores at least this share of its best
+REFUSAL_TIE = 0.5  # in log odds
+MAP_LIMIT = 10.0  # percent of the mass
 DRIFT_NAMES = {"mean": "mean drift", "signed": "signed drift", "p95": "95th-percentile drift", "worst": "worst drift"}
 
 
@@ -45,8 +47,10 @@ def photo_drift(reference: Values, exported: Values) -> Values:
     return 100 * np.abs(exported - reference) / np.maximum(reference, _mean(reference) / 2)
 
 
-def drift(reference: Values, exported: Values) -> Drift:
-    error, each = 100 * (exported - reference) / _mean(reference), photo_drift(reference, exported)
+def drift(reference: Values, exported: Values, scale: Values | None = None) -> Drift:
+    """`scale` takes the place of the float values as what drift is a share of."""
+    scale = reference if scale is None else scale
+    error, each = 100 * (exported - reference) / _mean(scale), photo_drift(scale, scale + exported - reference)
     return Drift(mean=np.abs(error).mean(), signed=error.mean(), p95=float(np.percentile(each, 95)), worst=each.max())
 
 
@@ -59,8 +63,10 @@ def compare(
     drifts = {}
     for name in card.quantities:
         drifts[name] = drift(reference[name], exported[name])
-        for key, limit in DRIFT_LIMITS:
-            checks.append(_at_most(DRIFT_NAMES[key], name, abs(getattr(drifts[name], key)), limit, "%"))
+        checks += _within_limits(name, drifts[name])
+        for bound in bounds(name) if card.judges else ():  # a lower end near 0 is measured by its estimate
+            scale = np.maximum(reference[bound], reference[name])
+            checks += _within_limits(bound, drift(reference[bound], exported[bound], scale))
         label = label_column(samples, name)
         if label[known := ~np.isnan(label)].any():
             cost = pmae(exported[name][known], label[known]) - pmae(reference[name][known], label[known])
@@ -70,7 +76,20 @@ def compare(
         chosen = scores[np.arange(len(scores)), exported[CLASS_SCORES].argmax(1)]
         changed = 100 * float((chosen < NEAR_TIE * scores.max(1)).mean())
         checks.append(_at_most("photos in another class", CLASS_SCORES, changed, CLASS_LIMIT, "%"))
+    if card.judges:
+        was, now = reference[REFUSAL], exported[REFUSAL]
+        flipped = 100 * float((((was > 0) != (now > 0)) & (np.abs(was) > REFUSAL_TIE)).mean())
+        checks.append(_at_most("photos with another verdict", REFUSAL, flipped, CLASS_LIMIT, "%"))
+        # The gate's photos may all be food, so the score has to hold too, and not just its sign.
+        checks.append(_at_most("mean change", REFUSAL, float(np.abs(now - was).mean()), REFUSAL_TIE, ""))
+    if MASS_MAP in reference:
+        moved = 100 * np.abs(exported[MASS_MAP] - reference[MASS_MAP]).mean() / _mean(reference[MASS_MAP])
+        checks.append(_at_most("grams in another patch", MASS_MAP, float(moved), MAP_LIMIT, "%"))
     return drifts, checks
+
+
+def _within_limits(output: str, found: Drift) -> list[Check]:
+    return [_at_most(DRIFT_NAMES[key], output, abs(getattr(found, key)), limit, "%") for key, limit in DRIFT_LIMITS]
 
 
 def compare_latency(exported: Timing, reference: Timing) -> Check:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from portion_export.quantize import Network, StoredWeight, Weights, example_image
+from portion_export.quantize import Network, StoredWeight, Weights, example_inputs
+from portion_export.sensitivity import spared_layers, weighted_layers
 from portion_toolkit.checkpoint import Checkpoint
 from portion_toolkit.models.portionnet import PortionNet
 
@@ -20,14 +21,18 @@ class PlainNetwork(nn.Module):
         self.model, self.planar, self.activations = copy.deepcopy(checkpoint.model), planar, activations
         self.model.teacher = None
         self.model.encoders.to(activations)
-        for layer in list(self.model.encoders.modules()):
+        for layer in self.model.encoders.modules():
             if hasattr(layer, "fused_attn"):  # spelt out, every converter sees two matrix products
                 vars(layer)["fused_attn"] = False
-            if isinstance(layer, nn.Linear | nn.Conv2d) and weights is not Weights.FLOAT:
-                stored = StoredWeight(layer.weight, weights, largest=127)
+        spared = spared_layers(checkpoint) if weights in (Weights.INT8, Weights.INT8_EXPANDED) else set()
+        for name, layer in weighted_layers(self.model.encoders).items():
+            # Core ML stores a float weight in 16 bits by itself.
+            form = weights if name not in spared else Weights.FLOAT if planar else Weights.HALF
+            if form is not Weights.FLOAT:
+                stored = StoredWeight(layer.weight, form, largest=127)
                 layer.weight = nn.Parameter(torch.empty(0))
                 parametrize.register_parametrization(layer, "weight", stored, unsafe=True)
-        self.example = example_image(checkpoint.card, planar)
+        self.example = example_inputs(checkpoint.card, planar)
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:

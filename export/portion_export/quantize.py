@@ -2,6 +2,7 @@
 
 import copy
 from enum import Enum, auto
+from functools import partial
 
 import torch
 import torch.ao.quantization.fx._decomposed  # registers the quantize operators that all three converters read
@@ -66,23 +67,28 @@ class StoredWeight(nn.Module):
 class StoredConv(Step):
     bias: Tensor
 
-    def __init__(self, step: Conv, stored: Weights) -> None:
+    def __init__(self, step: Conv, stored: Weights, in_runs: bool = False) -> None:
+        """`in_runs` takes the pixels in a row of the kernel as channels, of which int8 kernels need more than three."""
         super().__init__(step.signed)
-        weight, bias = step.folded()
-        self.scale, self.convolve, self.weight = step.scale, step.convolve, StoredWeight(weight, stored)
+        (weight, bias), self.convolve = step.folded(), step.convolve
+        if in_runs:
+            weight = weight.permute(0, 3, 1, 2).flatten(1, 2)[..., None]
+            self.convolve = partial(torch.conv2d, stride=(step.conv.stride[0], 1))
+        self.scale, self.weight = step.scale, StoredWeight(weight, stored)
         self.register_buffer("bias", bias.detach())
 
     def forward(self, x: Tensor) -> Tensor:
         return self.convolve(x, self.weight(), self.bias)
 
 
-def example_image(card: Card, planar: bool) -> Tensor:
+def example_inputs(card: Card, planar: bool) -> tuple[Tensor, ...]:
     width, height = card.image_size
-    return torch.zeros(1, 3, height, width) if planar else torch.zeros(1, height, width, 3, dtype=torch.uint8)
+    image = torch.zeros(1, 3, height, width) if planar else torch.zeros(1, height, width, 3, dtype=torch.uint8)
+    return (image, torch.zeros(1)) if card.takes_frame_width else (image,)
 
 
 class Network(nn.Module):
-    """Image in, the card's outputs out, in the card's order.
+    """The card's inputs in, its outputs out, in the card's order.
 
     `activations` is the type that the body computes in. The image is [1, H, W, 3] uint8 or, if `planar`,
     [1, 3, H, W] float on 0..255, which is what Core ML makes of an image input.
@@ -98,6 +104,10 @@ class Network(nn.Module):
             link._replace(step=StoredConv(link.step, weights)) if isinstance(link.step, Conv) else link
             for link in model.body.links
         ]
+        first, self.run = model.body.convs[0].conv, 1
+        if not planar and first.kernel_size == first.stride and not any(first.padding):
+            self.run = first.stride[1]
+            links[0] = links[0]._replace(step=StoredConv(model.body.convs[0], weights, in_runs=True))
         self.body, self.head = Chain(links), model.head
         self.activations, self.planar = activations, planar
         if activations is torch.float16:
@@ -105,10 +115,13 @@ class Network(nn.Module):
         elif not activations.is_floating_point:
             self.grids = {name: Grid(step.scale, step.zero, activations) for name, _, step in links}
             self.grids[INPUT] = Grid(PIXEL_SCALE, PIXEL_ZERO, activations)
-        self.example = example_image(checkpoint.card, planar)
+        self.example = example_inputs(checkpoint.card, planar)
+        self.names = [port.name for port in checkpoint.card.outputs]
         self.eval().requires_grad_(False)
 
-    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, image: Tensor, frame_width_cm: Tensor | None = None) -> tuple[Tensor, ...]:
+        if self.run > 1:
+            image = image.reshape(1, image.shape[1], -1, 3 * self.run)
         if self.activations.is_floating_point:
             features = self.body(self._normalised(image).to(self.activations)).float()
         else:
@@ -116,7 +129,8 @@ class Network(nn.Module):
             codes = image.permute(0, 3, 1, 2) if own_codes else self.grids[INPUT].quantize(self._normalised(image))
             # None is negative, but XNNPACK lays a tensor out wrongly if a permutation follows its dequantization.
             features = self.grids[self.body.links[-1].name].dequantize(self.body(codes, self._in_int8)).abs()
-        return tuple(self.head(features).values())
+        outputs = self.head(features, frame_width_cm)
+        return tuple(outputs[name] for name in self.names)
 
     def _normalised(self, image: Tensor) -> Tensor:
         return normalise(image) if self.planar else normalise(image).permute(0, 3, 1, 2).contiguous()

@@ -11,10 +11,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 from pydantic import BaseModel
 
-from portion_export.bench import Timing
 from portion_export.parity import DRIFT_LIMITS, DRIFT_NAMES, Check, Drift, photo_drift
 from portion_export.runners import Operators
 from portion_export.targets import TARGETS, Precision, TargetName
+from portion_export.timing import Timing
 from portion_toolkit.card import FORMAT_VERSION, Card
 from portion_toolkit.data import Sample
 from portion_toolkit.estimator import Outputs

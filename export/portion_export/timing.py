@@ -1,14 +1,11 @@
 """Timing that is fair between models."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
 from pydantic import BaseModel
-
-from portion_toolkit.estimator import Estimator
-from portion_toolkit.photo import Pixels
 
 _TURN_S = 0.5  # a slow model gets fewer calls in each turn
 
@@ -19,16 +16,16 @@ class Timing(BaseModel):
     p95_ms: float
 
 
-def time_together(runs: Sequence[tuple[Estimator, Pixels]], rounds: int = 12, calls: int = 10) -> list[Timing]:
+def time_together(runs: Sequence[Callable[[], object]], rounds: int = 12, calls: int = 10) -> list[Timing]:
     """The models take turns, so that whatever else the machine is doing slows them alike."""
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(rounds):
-        for (estimator, pixels), taken in zip(runs, times, strict=True):
+        for run, taken in zip(runs, times, strict=True):
             start = time.perf_counter()
-            estimator(pixels)  # refills the caches that the model before it emptied
+            run()  # refills the caches that the model before it emptied
             for _ in range(max(1, min(calls, int(_TURN_S / (time.perf_counter() - start))))):
                 start = time.perf_counter()
-                estimator(pixels)
+                run()
                 taken.append(1000 * (time.perf_counter() - start))
     quantiles = [np.percentile(taken, [50, 25, 95]) for taken in times]
     return [Timing(median_ms=median, lower_quartile_ms=low, p95_ms=high) for median, low, high in quantiles]

@@ -7,9 +7,13 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validat
 
 from portion_toolkit.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 QUANTITIES = ("mass_g", "volume_ml", "energy_kcal", "fat_g", "carb_g", "protein_g")
 CLASS_SCORES = "class_scores"
+REFUSAL = "refusal"
+MASS_MAP = "mass_map"
+FRAME_WIDTH = "frame_width_cm"
+PATCH = 16  # the side of a cell of the mass map, in pixels
 CARD_KEY = "portion_card"  # the metadata entry, or in ExecuTorch the method, that holds the card in an exported file
 
 
@@ -34,6 +38,7 @@ class MeasuredError(BaseModel):
     rendered: int = 0  # how many of them
     pmae: dict[str, float]
     pmae_of_guessing_the_mean: dict[str, float]
+    pmae_given_frame_width: dict[str, float] = {}  # of the photos that have one
 
 
 class Seen(BaseModel):
@@ -71,13 +76,23 @@ class Card(BaseModel):
     def _ports_agree(self) -> Self:
         if [len(port.shape) for port in self.inputs if port.name == "image"] != [4]:
             raise ValueError("it lists no image input")
-        if [port.name for port in self.outputs] != [*self.means, *([CLASS_SCORES] if self.classes else [])]:
+        ports = dish_ports(self.image_size, self.quantities, self.classes, self.judges, self.takes_frame_width)
+        if [port.name for port in (*self.inputs, *self.outputs)] != [port.name for side in ports for port in side]:
             raise ValueError("its outputs are not its quantities and classes")
         return self
 
     @property
     def quantities(self) -> list[str]:
         return list(self.means)
+
+    @property
+    def judges(self) -> bool:
+        """Whether it gives intervals and refuses photos."""
+        return any(port.name == REFUSAL for port in self.outputs)
+
+    @property
+    def takes_frame_width(self) -> bool:
+        return any(port.name == FRAME_WIDTH for port in self.inputs)
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -103,12 +118,22 @@ def parse_card(text: str | bytes | None, where: object) -> Card:
         raise InputError(f"{where} has a damaged model card ({field}: {first['msg']}).") from None
 
 
-def dish_ports(size: tuple[int, int], quantities: list[str], classes: list[str]) -> tuple[list[Port], list[Port]]:
+def bounds(quantity: str) -> tuple[str, str]:
+    """The outputs that hold its 90% interval."""
+    return f"{quantity}_low", f"{quantity}_high"
+
+
+def dish_ports(
+    size: tuple[int, int], quantities: list[str], classes: list[str], judges: bool = False, takes_width: bool = False
+) -> tuple[list[Port], list[Port]]:
     """The inputs and outputs of a whole-dish model."""
-    outputs = [Port(name=name, dtype="float32", shape=[1]) for name in quantities]
-    if classes:
-        outputs.append(Port(name=CLASS_SCORES, dtype="float32", shape=[1, len(classes)]))
-    return [Port(name="image", dtype="uint8", shape=[1, size[1], size[0], 3])], outputs
+    inputs = [Port(name="image", dtype="uint8", shape=[1, size[1], size[0], 3])]
+    inputs += [Port(name=FRAME_WIDTH, dtype="float32", shape=[1])] if takes_width else []
+    shapes = {name: [1] for name in quantities} | ({CLASS_SCORES: [1, len(classes)]} if classes else {})
+    if judges:
+        shapes |= {bound: [1] for name in quantities for bound in bounds(name)} | {REFUSAL: [1]}
+        shapes |= {MASS_MAP: [1, size[1] // PATCH, size[0] // PATCH]} if "mass_g" in quantities else {}
+    return inputs, [Port(name=name, dtype="float32", shape=shape) for name, shape in shapes.items()]
 
 
 def tool_versions(*packages: str) -> dict[str, str]:

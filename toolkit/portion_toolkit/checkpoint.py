@@ -11,7 +11,7 @@ from torch import Tensor
 from portion_toolkit.card import Card
 from portion_toolkit.clouds import Cloud
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import Outputs
+from portion_toolkit.estimator import Outputs, feed
 from portion_toolkit.files import whole_file, write_text
 from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.models.portionnet import PortionNet
@@ -28,14 +28,20 @@ class Checkpoint:
     runtime: str = f"PyTorch {torch.__version__}, float32"
 
     @torch.inference_mode()
-    def __call__(self, pixels: Pixels, cloud: Cloud | None = None) -> Outputs:
+    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0, *, cloud: Cloud | None = None) -> Outputs:
         """Only a model that `takes_clouds` can be given one."""
+        inputs = map(torch.from_numpy, feed(self.card, pixels, frame_width_cm).values())
         extra = [as_tensors(cloud, torch.device("cpu"))] if cloud else []
-        return {name: value.numpy() for name, value in self.model(torch.from_numpy(pixels)[None], *extra).items()}
+        return {name: value.numpy() for name, value in self.model(*inputs, *extra).items()}
 
     @property
     def shipped_parameters(self) -> int:
         return sum(p.numel() for name, p in self.model.named_parameters() if not name.startswith("teacher."))
+
+    @property
+    def has_ranges(self) -> bool:
+        """Whether its activations can be int8."""
+        return isinstance(self.model, Mobile) and self.model.body.has_ranges
 
     @property
     def takes_clouds(self) -> bool:

@@ -99,3 +99,12 @@ def visible(folder: Path) -> set[str]:
 def _flush(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
+
+
+def parts(path: Path) -> list[Path]:
+    """A file, or the files of a package, in path order."""
+    return sorted(part for part in (path, *path.rglob("*")) if part.is_file())
+
+
+def size_bytes(path: Path) -> int:
+    return sum(part.stat().st_size for part in parts(path))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from portion_toolkit.card import CLASS_SCORES, Card
+from portion_toolkit.card import CLASS_SCORES, REFUSAL, Card, bounds
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.estimator import Outputs
 
@@ -37,6 +37,7 @@ class QuantityError(BaseModel):
     model: dict[str, Figure]
     guessing_the_mean: dict[str, Figure]
     by_size: list[SizeBand]
+    interval: dict[str, Figure] = {}  # `coverage` and `width` of the model's own, in percent, on the photos it accepts
 
 
 class Scores(BaseModel):
@@ -45,6 +46,7 @@ class Scores(BaseModel):
     groups: int
     quantities: dict[str, QuantityError]
     class_accuracy: Figure | None
+    refused: int | None = None  # how many photos, if the model can refuse
 
 
 def pmae(estimate: Values, label: Values) -> float:
@@ -91,6 +93,9 @@ def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
         label = label_column(samples, name)
         if (known := ~np.isnan(label)).any():
             quantities[name] = _score_quantity(outputs[name][known].astype(float), label[known], mean, groups[known])
+        if card.judges and (kept := known & (outputs[REFUSAL] <= 0)).any():
+            low, high = (outputs[bound][kept] for bound in bounds(name))
+            quantities[name].interval = _score_interval(low, high, label[kept], groups[kept])
     accuracy = None
     foods = np.array([sample.food or "" for sample in samples])
     if card.classes and (named := foods != "").any():
@@ -102,7 +107,16 @@ def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
         groups=len(set(groups)),
         quantities=quantities,
         class_accuracy=accuracy,
+        refused=int((outputs[REFUSAL] > 0).sum()) if card.judges else None,
     )
+
+
+def _score_interval(low: Values, high: Values, label: Values, groups: NDArray[np.str_]) -> dict[str, Figure]:
+    def measure(rows: NDArray[np.intp]) -> dict[str, float]:
+        width = 100 * (high - low)[rows].mean() / label[rows].mean() if label[rows].any() else np.nan
+        return {"coverage": 100 * ((low <= label) & (label <= high))[rows].mean(), "width": float(width)}
+
+    return bootstrap(measure, groups)
 
 
 def _score_quantity(estimate: Values, label: Values, mean: float, groups: NDArray[np.str_]) -> QuantityError:

@@ -27,6 +27,8 @@ Size = tuple[int, int]  # width, height
 SUFFIXES = {".jpg", ".jpeg", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"}
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF")
+# Times the size needed that a shortcut must keep, to leave the filter its work. An iPhone's small copy is 320 x 240.
+_SPARE, _SPARE_IN_HEIC = 2, 1.5
 
 register_heif_opener()
 # Pillow's own limit refuses a 200 MP phone photo.
@@ -35,17 +37,33 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 def load_photo(path: Path, size: Size) -> Pixels:
     """Decode a photo and apply the resize rule."""
-    return fit(load_upright(path, size), size)
+    with opened(path) as file:
+        image = _decode(file, size)
+        if image.info.get("icc_profile") and _is_plain(image):  # converting its colours costs more than resizing
+            inner = fitted_size(image.size, size)
+            image = image.resize(inner[::-1] if image.height > image.width else inner, Image.Resampling.BILINEAR)
+        return fit(_to_srgb(image), size)
 
 
 def load_upright(path: Path, size: Size) -> Image.Image:
     """Upright and sRGB, with enough pixels to be shrunk into `size`."""
-    with opened(path) as image:
-        # A JPEG decodes much faster at a fraction of its size. Twice the size needed leaves the filter its work.
-        shrink = 2 * min(size[0] / max(image.size), size[1] / min(image.size))
-        image.draft(None, (max(1, round(image.width * shrink)), max(1, round(image.height * shrink))))
-        ImageOps.exif_transpose(image, in_place=True)
-        return _to_srgb(image)
+    with opened(path) as file:
+        return _to_srgb(_decode(file, size))
+
+
+def _decode(image: Image.Image, size: Size) -> Image.Image:
+    """A JPEG decodes much faster at a fraction of its size, and a HEIC holds a small copy of itself."""
+    shrink = min(size[0] / max(image.size), size[1] / min(image.size))
+    spare = _SPARE_IN_HEIC if image.format == "HEIF" else _SPARE
+    image.draft(None, (max(1, round(image.width * shrink * spare)), max(1, round(image.height * shrink * spare))))
+    if (factor := int(max(max(image.size) / size[0], min(image.size) / size[1]) / _SPARE)) > 2 and _is_plain(image):
+        image = image.reduce(factor)
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _is_plain(image: Image.Image) -> bool:
+    return image.mode == "RGB" and not image.has_transparency_data
 
 
 def upright_size(path: Path) -> Size:
@@ -75,14 +93,23 @@ def fit(image: Image.Image, size: Size) -> Pixels:
     """The geometry of the resize rule. Lengths round half up; an odd margin's spare pixel goes right or below."""
     if image.height > image.width:
         image = image.transpose(Image.Transpose.ROTATE_270)
-    (width, height), (w, h) = size, image.size
-    if w * height >= h * width:
-        inner = (width, max(1, (2 * h * width + w) // (2 * w)))
-    else:
-        inner = (max(1, (2 * w * height + h) // (2 * h)), height)
+    (width, height), inner = size, fitted_size(image.size, size)
     frame = Image.new(image.mode, size)
     frame.paste(image.resize(inner, Image.Resampling.BILINEAR), ((width - inner[0]) // 2, (height - inner[1]) // 2))
     return np.array(frame)
+
+
+def fitted_size(photo: Size, size: Size) -> Size:
+    """What a photo, turned if it is a portrait, measures between the black bars."""
+    (width, height), w, h = size, max(photo), min(photo)
+    if w * height >= h * width:
+        return width, max(1, (2 * h * width + w) // (2 * w))
+    return max(1, (2 * w * height + h) // (2 * h)), height
+
+
+def fitted_width_cm(path: Path, size: Size, frame_width_cm: float) -> float:
+    """From what a photo's long side spans to what the fitted frame does, bars included: the model's input."""
+    return frame_width_cm * size[0] / fitted_size(upright_size(path), size)[0]
 
 
 def load_ahead(paths: Iterable[Path], size: Size) -> Iterator[Future[Pixels]]:

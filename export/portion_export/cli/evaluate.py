@@ -21,6 +21,8 @@ _TITLES = {
     "agreement_high": "agreement, upper limit",
 }
 
+_INTERVAL_TITLES = {"coverage": "labels within its interval %", "width": "its width, % of the mean label"}
+
 
 @app.command(epilog=example("portion-eval exports/onnx/model.onnx --data meals/labels.csv"))
 def main(
@@ -36,6 +38,10 @@ def main(
     clouds: Annotated[
         bool, typer.Option("--clouds", help="RGB+PC mode: give a portionnet run each photo's cloud too.")
     ] = False,
+    frame_width: Annotated[
+        bool,
+        typer.Option("--frame-width", help="Tell the model each photo's frame_width_cm, rather than let it guess."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure a model's error on labelled photos, beside guessing the mean of its training labels."""
@@ -43,7 +49,7 @@ def main(
         from portion_export.evaluating import evaluate
         from portion_export.runners import find_exported
 
-        scores = evaluate(model, data=data, split=split, per_photo=per_photo, clouds=clouds)
+        scores = evaluate(model, data=data, split=split, per_photo=per_photo, clouds=clouds, frame_width=frame_width)
         if as_json:
             print(scores.model_dump_json())
             return
@@ -58,11 +64,15 @@ def _show(scores: "Scores") -> None:
     show(f"{scores.photos} photos in {scores.groups} groups. In brackets: the 95% interval, from resampling groups.")
     if scores.rendered:
         show(f"{scores.rendered} of them are rendered, and say little about real photos.")
+    if scores.refused is not None:
+        show(f"The model refuses {scores.refused} of them. Errors count those too; its own 90% intervals do not.")
     for name, error in scores.quantities.items():
         show("")
         rows = [
             [title, _figure(error.model[key]), _figure(error.guessing_the_mean[key])] for key, title in _TITLES.items()
         ]
+        for key, figure in error.interval.items():
+            rows.append([_INTERVAL_TITLES[key], _figure(figure), ""])
         for band in error.by_size:
             rows.append([f"labels {band.low:.0f} to {band.high:.0f}", f"MAE {band.mae:.1f}, bias {band.bias:+.1f}", ""])
         show_table([f"{name}, {error.photos} photos", "model", "guessing the mean"], rows)

@@ -1,4 +1,4 @@
-"""Load a saved file and run it. Each target's module here has `load(path) -> Runner`."""
+"""Load a saved file and run it. Each target's module here has `load(path, threads) -> Runner`."""
 
 from importlib import import_module
 from pathlib import Path
@@ -22,18 +22,16 @@ class Operators(BaseModel):
 
 
 class Runner(Estimator, Protocol):
-    """Runs on one thread, except in Apple's runtime."""
-
     real_runtime: bool  # False where our evaluator stands in, whose time means nothing
 
     def operators(self) -> Operators: ...
 
 
-def open_file(target: TargetName, path: Path) -> Runner:
+def open_file(target: TargetName, path: Path, threads: int = 1) -> Runner:
     with quietly():
         module = import_module(f"{__name__}.{target}")
         try:
-            runner: Runner = module.load(path)
+            runner: Runner = module.load(path, threads)
         except InputError:
             raise
         except Exception as error:  # each runtime has exception types of its own, with no common base

@@ -16,19 +16,23 @@ from portion_export.runners import Operators
 from portion_export.runners.mil import Evaluator
 from portion_toolkit.card import CARD_KEY, parse_card
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import Outputs
+from portion_toolkit.estimator import Outputs, feed
 from portion_toolkit.photo import Pixels
 
 _COLOURS = ct.proto.FeatureTypes_pb2.ImageFeatureType
 _CHANNEL_ORDER = {_COLOURS.RGB: [0, 1, 2], _COLOURS.BGR: [2, 1, 0]}
 
 
+def read_package(path: Path) -> tuple[ct.proto.Model_pb2.Model, Function]:
+    contents = path / "Data" / "com.apple.CoreML"
+    spec = ct.proto.Model_pb2.Model.FromString((contents / "model.mlmodel").read_bytes())
+    return spec, load_program(spec, spec.specificationVersion, str(contents / "weights")).functions["main"]
+
+
 class _Package:
     def __init__(self, path: Path) -> None:
-        contents = path / "Data" / "com.apple.CoreML"
-        self.spec = ct.proto.Model_pb2.Model.FromString((contents / "model.mlmodel").read_bytes())
+        self.spec, self.main = read_package(path)
         self.card = parse_card(self.spec.description.metadata.userDefined.get(CARD_KEY), path)
-        self.main = load_program(self.spec, self.spec.specificationVersion, str(contents / "weights")).functions["main"]
 
     def operators(self) -> Operators:
         """Core ML places operations when it loads a model. Those in float32 can never go to the Neural Engine."""
@@ -46,12 +50,13 @@ class AppleRunner(_Package):
     runtime = f"Apple's Core ML runtime on macOS {platform.mac_ver()[0]}"
     real_runtime = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, units: str = "ALL") -> None:
+        """`units` names a member of `coremltools.ComputeUnit`."""
         super().__init__(path)
-        self.model = ct.models.MLModel(str(path))
+        self.model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit[units])
 
-    def __call__(self, pixels: Pixels) -> Outputs:
-        values = self.model.predict({"image": Image.fromarray(pixels)})
+    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0) -> Outputs:
+        values = self.model.predict(feed(self.card, pixels, frame_width_cm) | {"image": Image.fromarray(pixels)})
         return {port.name: np.asarray(values[port.name], np.float32) for port in self.card.outputs}
 
 
@@ -67,12 +72,14 @@ class EvaluatorRunner(_Package):
         self.channels = _CHANNEL_ORDER[image.colorSpace]
         self.evaluate = Evaluator(self.main)
 
-    def __call__(self, pixels: Pixels) -> Outputs:
-        values = self.evaluate({"image": torch.from_numpy(pixels).permute(2, 0, 1)[None, self.channels]})
+    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0) -> Outputs:
+        inputs = {name: torch.from_numpy(each) for name, each in feed(self.card, pixels, frame_width_cm).items()}
+        values = self.evaluate(inputs | {"image": inputs["image"].permute(0, 3, 1, 2)[:, self.channels]})
         return {port.name: values[port.name].numpy() for port in self.card.outputs}
 
 
-def load(path: Path) -> AppleRunner | EvaluatorRunner:
+def load(path: Path, threads: int) -> AppleRunner | EvaluatorRunner:
+    """Core ML chooses its own threads."""
     return AppleRunner(path) if platform.system() == "Darwin" else EvaluatorRunner(path)
 
 

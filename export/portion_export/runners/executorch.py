@@ -6,34 +6,45 @@ from pathlib import Path
 
 import torch
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
-from executorch.runtime import Runtime
+from executorch.runtime import Program, Runtime
 
 from portion_export.runners import Operators
 from portion_toolkit.card import CARD_KEY, parse_card
-from portion_toolkit.estimator import Outputs
+from portion_toolkit.errors import InputError
+from portion_toolkit.estimator import Outputs, feed
 from portion_toolkit.photo import Pixels
 
 # The portable kernel for one of these takes longer than the whole delegated network.
 _HEAVY = {"aten::convolution", "aten::addmm", "aten::mm", "aten::bmm", "aten::linear"}
 
-# Loaded programs point into the pool, so it is sized once, before the first.
-_unsafe_reset_threadpool(1)
+_pool: list[int] = []  # its size, once it has one
+
+
+def open_program(data: bytes, threads: int = 1) -> Program:
+    """Loaded programs point into the process's one thread pool, so it is sized once, before the first."""
+    if not _pool:
+        _unsafe_reset_threadpool(threads)
+        _pool.append(threads)
+    if _pool != [threads]:
+        raise InputError(f"ExecuTorch already runs on {_pool[0]} threads in this process, and cannot change.")
+    return Runtime.get().load_program(data)
 
 
 class ExecuTorchRunner:
     runtime = f"ExecuTorch {version('executorch')} with XNNPACK"
     real_runtime = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threads: int) -> None:
         self.data = path.read_bytes()
-        self.program = Runtime.get().load_program(self.data)
+        self.program = open_program(self.data, threads)
         has_card = CARD_KEY in self.program.method_names
         self.card = parse_card(self.program.load_method(CARD_KEY).execute([])[0] if has_card else None, path)
         self.method = self.program.load_method("forward")
 
-    def __call__(self, pixels: Pixels) -> Outputs:
+    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0) -> Outputs:
         # The runtime ignores strides, silently.
-        values = self.method.execute([torch.from_numpy(pixels).contiguous()[None]])
+        inputs = feed(self.card, pixels, frame_width_cm).values()
+        values = self.method.execute([torch.from_numpy(each).contiguous() for each in inputs])
         return {port.name: value.numpy() for port, value in zip(self.card.outputs, values, strict=True)}
 
     def operators(self) -> Operators:

@@ -8,7 +8,7 @@ import onnxruntime as ort
 
 from portion_export.runners import Operators
 from portion_toolkit.card import CARD_KEY, parse_card
-from portion_toolkit.estimator import Outputs
+from portion_toolkit.estimator import Outputs, feed
 from portion_toolkit.photo import Pixels
 
 
@@ -16,21 +16,22 @@ class OnnxRunner:
     runtime = f"ONNX Runtime {ort.__version__}"
     real_runtime = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, threads: int) -> None:
         self.path = path
-        self.session = _session(path)
+        self.session = open_session(path, threads)
         self.card = parse_card(self.session.get_modelmeta().custom_metadata_map.get(CARD_KEY), path)
         self.names = [port.name for port in self.card.outputs]
 
-    def __call__(self, pixels: Pixels) -> Outputs:
-        return dict(zip(self.names, self.session.run(self.names, {"image": pixels[None]}), strict=True))
+    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0) -> Outputs:
+        values = self.session.run(self.names, feed(self.card, pixels, frame_width_cm))
+        return dict(zip(self.names, values, strict=True))
 
     def operators(self) -> Operators:
         """Of the graph that the runtime really runs, once it has fused what it can."""
         import onnx
 
         with tempfile.TemporaryDirectory() as folder:
-            _session(self.path, optimised := Path(folder, "optimised.onnx"))
+            open_session(self.path, optimised=(optimised := Path(folder, "optimised.onnx")))
             counts = Counter(node.op_type for node in onnx.load(optimised).graph.node)
         in_float = {name: count for name, count in counts.items() if not name.startswith("QLinear")}
         convs = sum(count for name, count in in_float.items() if "Conv" in name)
@@ -39,9 +40,9 @@ class OnnxRunner:
         return Operators(accelerator="ONNX Runtime's int8 kernels", off_accelerator=in_float, faults=faults)
 
 
-def _session(path: Path, optimised: Path | None = None) -> ort.InferenceSession:
+def open_session(path: Path, threads: int = 1, optimised: Path | None = None) -> ort.InferenceSession:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4
     if optimised:
         options.optimized_model_filepath = str(optimised)

@@ -30,12 +30,11 @@ TARGETS: dict[TargetName, Target] = {
         on_request=("int8",),
         packages=("coremltools",),
     ),
-    # XNNPACK has no convolution that takes int8 weights and float activations.
     "executorch": Target(
         title="ExecuTorch",
         file="model.pte",
         minimum_runtime="ExecuTorch 1.5.1 with XNNPACK",
-        auto=("int8", "fp16", "fp32"),
+        auto=("int8", "w8", "fp16", "fp32"),
         packages=("executorch",),
     ),
     "onnx": Target(

@@ -19,10 +19,10 @@ def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path
     save(network, network.example, card, path)
 
 
-def save(network: torch.nn.Module, example: torch.Tensor, card: Card, path: Path) -> None:
+def save(network: torch.nn.Module, example: tuple[torch.Tensor, ...], card: Card, path: Path) -> None:
     program = torch.onnx.export(
         network,
-        (example,),
+        example,
         input_names=[port.name for port in card.inputs],
         output_names=[port.name for port in card.outputs],
         opset_version=20,

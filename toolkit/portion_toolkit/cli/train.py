@@ -28,6 +28,10 @@ def main(
     epochs: Annotated[
         int | None, typer.Option(min=1, help="Default: 40 for mobile, 260 from imagenet; 25 for portionnet.")
     ] = None,
+    size: Annotated[
+        Literal["small", "base", "large"] | None,
+        typer.Option(help="mobile: an input of 128 x 96, 192 x 144 or 256 x 192. Default: that of --init, else base."),
+    ] = None,
     batch: Annotated[int | None, typer.Option(min=1, help="Photos in one pass. Default: 16.")] = None,
     accumulate: Annotated[
         int | None, typer.Option(min=1, help="Passes to a step, over all processes. Default: 1; 4 for portionnet.")
@@ -36,7 +40,13 @@ def main(
     heights: Annotated[
         float, typer.Option(min=0, help="The weight of learning each patch's height from metric depth. Try 0.5.")
     ] = 0.0,
-    image_teacher: Annotated[str | None, typer.Option(help="mobile: a timm ViT to distil. Default: DINOv2-S.")] = None,
+    image_teacher: Annotated[
+        str | None,
+        typer.Option(help="mobile: a timm ViT to distil. Default: none from a model, DINOv2-S from imagenet."),
+    ] = None,
+    quantization_aware: Annotated[
+        bool, typer.Option(help="mobile: train through int8's rounding. Without, its ranges are fitted afterwards.")
+    ] = True,
     encoder: Annotated[
         list[str] | None,
         typer.Option(help="portionnet: a timm model; repeat for several. Default: ViT-B/16, ResNet-18."),
@@ -50,10 +60,14 @@ def main(
     """Train a model that needs only a photo, taught by point clouds where there are any. The same command resumes."""
     with running():
         from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
+        from portion_toolkit.training.recipe import SIZES
 
+        if size and recipe != "mobile":
+            raise InputError(f"--size does not apply to the {recipe} recipe.")
         kind = MobileRecipe if recipe == "mobile" else PortionNetRecipe
         options: dict[str, Any] = {
             "epochs": epochs,
+            "image_size": size and SIZES[size],
             "heights": heights,
             "batch": batch,
             "accumulate": accumulate,
@@ -62,6 +76,7 @@ def main(
             "freeze_encoders": freeze_encoders,
         }
         given = {name: value for name, value in options.items() if value}
+        given |= {} if quantization_aware else {"quantization_aware": False}
         if foreign := given.keys() - {field.name for field in fields(kind)}:
             option = "encoder" if "encoders" in foreign else min(foreign).replace("_", "-")
             raise InputError(f"--{option} does not apply to the {recipe} recipe.")

@@ -26,7 +26,7 @@ def from_depth(sample: Sample) -> Cloud:
     size = upright_size(sample.photo)
     depth = _read_depth(sample.depth, size)
     valid = depth > 0
-    food = _read_mask(sample.mask, size, depth.shape) if sample.mask else None
+    food = read_mask(sample.mask, size, depth.shape) if sample.mask else None
     around = valid if food is None else valid & ~food
     if around.sum() < FEWEST:
         raise InputError(f"{sample.depth} has no valid depth{'' if food is None else ' outside the mask'}.")
@@ -100,7 +100,7 @@ def _read_depth(path: Path, photo: Size) -> Floats:
     return np.where(np.isfinite(depth) & (depth > 0) & (depth != 65535), depth, 0)
 
 
-def _read_mask(path: Path, photo: Size, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+def read_mask(path: Path, photo: Size, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     with opened(path, FORMATS) as file:
         image = _aligned(file, path, photo).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
         if image.has_transparency_data and (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() < 255:

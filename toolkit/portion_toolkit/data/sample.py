@@ -57,6 +57,12 @@ def label_column(samples: Sequence[Sample], quantity: str) -> NDArray[np.float64
     return np.array([sample.labels.get(quantity, np.nan) for sample in samples])
 
 
+def weighed(samples: Sequence[Sample]) -> list[Sample]:
+    """Those with a label: the real ones among them, if there are any. A model is measured by these."""
+    labelled = [sample for sample in samples if sample.labels]
+    return [sample for sample in labelled if not sample.rendered] or labelled
+
+
 def impossible(labels: Mapping[str, float]) -> str | None:
     """Why no food can have these labels, if none can. The slack allows for rounding and for the scale's error."""
     for name, value in labels.items():

@@ -44,13 +44,17 @@ def cut(samples: Sequence[Sample], seen: Seen, seed: int) -> dict[Split, list[Sa
         plate = _on_one_side(plate)
         marked[next((sample.split for sample in plate if sample.split), None)].append(plate)
 
-    free = marked.pop(None, [])
+    free, spare = marked.pop(None, []), []
+    if any(sample.labels and not sample.rendered for sample in samples):  # then rendered scenes only help to train
+        spare = [plate for plate in free if plate[0].rendered]
+        free = [plate for plate in free if not plate[0].rendered]
     if not marked["test"]:
         marked["test"], free = _take(free, HELD_OUT_SHARE * sum(map(len, free)), {*seen.train, *seen.val})
-    marked["train"] += free
+    marked["train"] = sorted(marked["train"] + free, key=lambda plate: _shuffle_key(plate, seed))
     if not marked["val"]:
         wanted = HELD_OUT_SHARE * sum(map(len, marked["train"]))
         marked["val"], marked["train"] = _take(marked["train"], wanted, set(seen.train))
+    marked["train"] += spare
 
     names: tuple[Split, ...] = ("train", "val", "test")
     splits = {name: [replace(sample, split=name) for plate in marked[name] for sample in plate] for name in names}

@@ -5,14 +5,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.card import CLASS_SCORES, Card
+from portion_toolkit.card import CLASS_SCORES, MASS_MAP, PATCH, REFUSAL, Card, bounds
 from portion_toolkit.errors import InputError
+from portion_toolkit.models.judge import USUAL_WIDTH_CM, Judge
 from portion_toolkit.models.pointnet import adapter
+from portion_toolkit.photo import Size
 from portion_toolkit.quantization.chain import trace
 
 # One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
 PIXEL_ZERO, PIXEL_SCALE = 116, 1 / 58
-PATCH = 16
 _FOOD_PATCHES = 24  # on a typical plate
 
 
@@ -25,9 +26,18 @@ def softplus(x: Tensor) -> Tensor:
     return F.relu(x) + torch.log(torch.exp(-x.abs()) + 1)
 
 
-def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, groups=groups, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+def _pool(maps: Tensor) -> Tensor:
+    """XNNPACK takes a mean only in this form."""
+    return maps.mean((2, 3), keepdim=True).flatten(1)
+
+
+def _width(stage: nn.Module) -> int:
+    return [layer for layer in stage.modules() if isinstance(layer, nn.Conv2d)][-1].out_channels
 
 
 class _ScaledSkip(nn.Module):
@@ -53,71 +63,114 @@ class _ScaledSkip(nn.Module):
 class Body(nn.Module):
     """Normalised pixels [B, 3, H, W] to patch features [B, width, H/16, W/16]. This is the part that runs in int8."""
 
-    def __init__(self, net: timm.models.MobileNetV3, width: int) -> None:
+    def __init__(self, net: timm.models.MobileNetV3, width: int, size: Size, quick: bool) -> None:
+        """The `quick` body has a stem of its own down to stride 16, and no kernel of 5 x 5. Format 1 has the other."""
         super().__init__()
         *before, last = net.blocks[2]
         net.blocks[2][-1] = _ScaledSkip(last, torch.stack([block.pw_proj.bn.weight for block in before]).norm(dim=0))
-        self.stem = nn.Sequential(net.conv_stem, net.bn1, net.blocks[0])  # stride 4
-        self.fine, self.coarse = net.blocks[1:3], net.blocks[3]  # strides 16 and 32
-        fine_width, coarse_width = self._widths()
-        self.from_fine, self.from_coarse = _conv(fine_width, 128), _conv(coarse_width, 128)
-        self.upsample = nn.Upsample(scale_factor=2, mode="bilinear")
-        self.mix = nn.Sequential(_conv(128, 128, 3, groups=128), _conv(128, width), _conv(width, width))
+        self.coarse = net.blocks[3]  # stride 32
+        if quick:
+            # Dense layers are where int8 gains on every CPU. Without a dot-product instruction, depthwise ones lose.
+            strided = _conv(3, 32, 4, stride=4), _conv(32, 64, 3, stride=2), _conv(64, 128, 3, stride=2)
+            self.stem = nn.Sequential(*strided, _conv(128, _width(before[0]))[:2])
+            self.fine = net.blocks[2][1:]
+            for layer in (*self.fine.modules(), *self.coarse.modules()):
+                if isinstance(layer, nn.Conv2d) and layer.kernel_size == (5, 5):
+                    layer.weight = nn.Parameter(layer.weight[..., 1:4, 1:4].clone())
+                    layer.kernel_size, layer.padding = (3, 3), (1, 1)
+        else:
+            self.stem, self.fine = nn.Sequential(net.conv_stem, net.bn1, net.blocks[0]), net.blocks[1:3]
+        neck = 96 if quick else 128
+        self.from_fine, self.from_coarse = _conv(_width(self.fine), neck), _conv(_width(self.coarse), neck)
+        self.upsample = nn.Upsample((size[1] // PATCH, size[0] // PATCH), mode="bilinear")
+        self.mix = nn.Sequential(_conv(neck, neck, 3, groups=neck), _conv(neck, width))
+        if not quick:
+            self.mix.append(_conv(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
         fine = self.fine(self.stem(x))
         return self.mix(self.from_fine(fine) + self.upsample(self.from_coarse(self.coarse(fine))))
 
-    def _widths(self) -> list[int]:
-        stages = (self.fine, self.coarse)
-        return [[m for m in stage.modules() if isinstance(m, nn.Conv2d)][-1].out_channels for stage in stages]
-
 
 class Head(nn.Module):
     """Patch features to the card's outputs. It stays in float: one int8 scale cannot serve grams and kcal alike."""
 
-    def __init__(self, width: int, means: dict[str, float], classes: int, geometry: int) -> None:
-        """`geometry` is the width of the adapter. A model that no cloud has taught has none."""
+    units: Tensor
+
+    def __init__(self, width: int, means: dict[str, float], classes: int, geometry: int, judges: bool) -> None:
+        """`geometry` is the width of the adapter, if a cloud has taught one. Models of format 1 have no judge."""
         super().__init__()
         self.means = means
+        self.register_buffer("units", torch.tensor(list(means.values())), persistent=False)
         self.amount = nn.Linear(width, len(means))
         self.classify = nn.Linear(width, classes) if classes else None
         self.adapter = adapter(width, geometry) if geometry else None
+        self.judge = Judge(width, len(means)) if judges else None
         if geometry:
             self.steer = nn.Linear(geometry, len(means), bias=False)
             nn.init.zeros_(self.steer.weight)
 
+    @torch.no_grad()
+    def expect(self, gain: Tensor) -> None:
+        """Give the same answers from features whose channels have been multiplied by `gain`."""
+        assert self.judge is not None
+        for layer in (
+            self.amount,
+            self.classify,
+            self.adapter and self.adapter[0],
+            self.judge.whole[0],
+            self.judge.food,
+        ):
+            if isinstance(layer, nn.Linear):
+                layer.weight /= gain
+
     def geometry(self, features: Tensor) -> Tensor:
         """The adapter's stand-in for the cloud teacher's features."""
         patches = features.permute(0, 2, 3, 1)
-        return self._adapt(patches, self.amount(patches) - 2)
+        return self._adapt(features, self.amount(patches) - 2)
 
-    def _adapt(self, patches: Tensor, logits: Tensor) -> Tensor:
-        """It reads a sum over the food, so a close-up gives the same as the whole photo."""
+    def _adapt(self, features: Tensor, logits: Tensor) -> Tensor:
+        """It reads a sum over the food, so the table around it makes no difference."""
         assert self.adapter is not None
-        food = logits.mean(3, keepdim=True).sigmoid().detach()
-        return self.adapter((patches * food).sum((1, 2)) * (1 / _FOOD_PATCHES))
+        food = logits.mean(3).sigmoid().detach()[:, None]
+        return self.adapter(_pool(features * food) * (food.shape[2] * food.shape[3] / _FOOD_PATCHES))
 
     def shares(self, features: Tensor, geometry: Tensor | None = None) -> Tensor:
-        """[B, Q, h, w]. A photo's mean over patches is its amount, as a multiple of the training set's mean."""
+        """[B, Q, h, w]. A photo's mean over patches is its amount, in means, if its frame has the usual width."""
         patches = features.permute(0, 2, 3, 1)
         logits = self.amount(patches) - 2  # once only: XNNPACK cannot partition a graph that uses a weight twice
         shares = 4 * softplus(logits).permute(0, 3, 1, 2)
+        if self.judge is not None:
+            shares = shares * self.judge.log_gain.exp().view(-1, 1, 1)
         if self.adapter is None:
             return shares
-        gain = (0.25 * self.steer(self._adapt(patches, logits) if geometry is None else geometry)).sigmoid()
+        gain = (0.25 * self.steer(self._adapt(features, logits) if geometry is None else geometry)).sigmoid()
         return shares * (2 * gain).view(len(shares), -1, 1, 1)
 
-    def class_logits(self, features: Tensor) -> Tensor:
-        assert self.classify is not None
-        return self.classify(features.mean((2, 3)))
-
-    def forward(self, features: Tensor) -> dict[str, Tensor]:
-        totals = self.shares(features).mean((2, 3))
-        outputs = {name: totals[:, n] * mean for n, (name, mean) in enumerate(self.means.items())}
-        if self.classify is not None:
-            outputs[CLASS_SCORES] = self.class_logits(features).softmax(-1)
+    def forward(self, features: Tensor, frame_width_cm: Tensor | None = None) -> dict[str, Tensor]:
+        shares, pooled = self.shares(features), _pool(features)
+        totals = shares.mean((2, 3))
+        classes = {} if self.classify is None else {CLASS_SCORES: self.classify(pooled).softmax(-1)}
+        if self.judge is None:
+            return self._in_units([totals], list(self.means)) | classes
+        log_width, no_food = self.judge(pooled)
+        width, given = log_width.exp(), torch.zeros_like(log_width)
+        if frame_width_cm is not None:
+            given = (1000 * frame_width_cm[:, None]).clamp(0, 1)  # arithmetic, which every accelerator has
+            width = width + given * (frame_width_cm[:, None] * (1 / USUAL_WIDTH_CM) - width)
+        area = width * width
+        totals = totals * area
+        lows, highs = zip(*map(bounds, self.means), strict=True)
+        outputs = self._in_units([totals, *self.judge.interval(totals, pooled, given)], [*self.means, *lows, *highs])
+        outputs |= classes | {REFUSAL: self.judge.refusal(features, pooled, no_food)[:, 0]}
+        if "mass_g" in self.means:
+            grams = area[..., None] * (self.means["mass_g"] / (shares.shape[2] * shares.shape[3]))
+            outputs[MASS_MAP] = shares[:, list(self.means).index("mass_g")] * grams
         return outputs
+
+    def _in_units(self, parts: list[Tensor], names: list[str]) -> dict[str, Tensor]:
+        values = torch.cat(parts, 1) * self.units.repeat(len(parts))
+        return dict(zip(names, values.unbind(1), strict=True))
 
 
 class Mobile(nn.Module):
@@ -127,9 +180,12 @@ class Mobile(nn.Module):
         name, self.width = str(card.architecture["encoder"]), int(str(card.architecture["width"]))
         if name not in timm.list_models("mobilenetv4_conv*"):  # timm would follow "hf-hub:..." to the network
             raise InputError(f"The model names an encoder that is not one of timm's mobilenetv4_conv: {name}.")
-        self.body = trace(Body(encoder or timm.create_model(name), self.width))
-        self.head = Head(self.width, card.means, len(card.classes), int(str(card.architecture.get("geometry", 0))))
+        quick = card.architecture.get("stem") == "quick"
+        self.body = trace(Body(encoder or timm.create_model(name), self.width, card.image_size, quick))
+        self.head = Head(
+            self.width, card.means, len(card.classes), int(str(card.architecture.get("geometry", 0))), card.judges
+        )
 
-    def forward(self, image: Tensor) -> dict[str, Tensor]:
-        """`image` is [B, H, W, 3] uint8."""
-        return self.head(self.body(normalise(image.permute(0, 3, 1, 2))))
+    def forward(self, image: Tensor, frame_width_cm: Tensor | None = None) -> dict[str, Tensor]:
+        """`image` is [B, H, W, 3] uint8. `frame_width_cm` [B] is what its width spans, or 0 for the model to guess."""
+        return self.head(self.body(normalise(image.permute(0, 3, 1, 2))), frame_width_cm)

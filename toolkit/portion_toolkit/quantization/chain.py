@@ -112,6 +112,10 @@ class Chain(nn.Module):
     def convs(self) -> list[Conv]:
         return [link.step for link in self.links if isinstance(link.step, Conv)]
 
+    @property
+    def has_ranges(self) -> bool:
+        return all(math.isfinite(link.step.scale) for link in self.links)
+
     def forward(self, x: Tensor, compute: Compute = in_float) -> Tensor:
         values = {INPUT: x}
         last_reader = {source: link.name for link in self.links for source in link.sources}

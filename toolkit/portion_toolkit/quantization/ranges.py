@@ -9,9 +9,10 @@ from torch import Tensor
 from portion_toolkit.quantization.chain import Chain, Conv, Link, Upsample, in_float
 
 _TOP = 6.0  # of the widest ranges: it leaves the norms' weights near 1, which the learning rate assumes
-_PHOTOS_WITHIN = 0.9  # share of photos on which a channel never reaches its clamp, at the start
+# While training and after it: the share of photos on which a channel never reaches its clamp, and how many standard
+# deviations out a signed channel with a long tail is cut.
+_LIMITS = {True: (0.9, 6.0), False: (1.0, 20.0)}
 _MAX_GAIN = 4.0
-_DEVIATIONS = 6.0  # where a signed channel with a long tail is cut
 
 
 @torch.no_grad()
@@ -25,15 +26,16 @@ def refresh_norms(chain: Chain, batches: Iterable[Tensor]) -> None:
 
 
 @torch.no_grad()
-def fit_ranges(chain: Chain, batches: Sequence[Tensor]) -> None:
+def fit_ranges(chain: Chain, batches: Sequence[Tensor]) -> Tensor:
     """Runtimes give a whole tensor one scale, so first make every channel fill it, by rescaling the weights around it.
 
-    That changes the scale of the last step's output and, short of the clamps and the borders, nothing else.
+    That multiplies each channel of the output by a gain, which it returns. Short of the clamps and the borders, it
+    changes nothing else. A chain that has finished training cannot adapt to its clamps, so it gets wider ones.
     """
     for conv in chain.convs:
         if conv.signed and conv.training:
             conv.norm.bias.zero_()  # an offset with no ReLU after it wastes range, and the next norm takes it off
-    peaks = _peaks(chain, batches)
+    peaks, gains = _peaks(chain, batches), dict[str, Tensor]()
     inputs = {link.sources[0] for link in chain.links if isinstance(link.step, Conv)} | {chain.links[-1].name}
     for links in _sharing_a_gain(chain):
         names = [link.name for link in links]
@@ -51,7 +53,9 @@ def fit_ranges(chain: Chain, batches: Sequence[Tensor]) -> None:
         for _, sources, step in chain.links:
             if isinstance(step, Conv) and sources[0] in names:
                 _undo(gain, step)
+        gains |= dict.fromkeys(names, gain)
     refresh_norms(chain, batches)
+    return gains[chain.links[-1].name]
 
 
 def _peaks(chain: Chain, batches: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -65,9 +69,10 @@ def _peaks(chain: Chain, batches: Sequence[Tensor]) -> dict[str, Tensor]:
 
     for batch in batches:
         chain(batch, observe)
-    found = {name: torch.cat(rows).quantile(_PHOTOS_WITHIN, 0) for name, rows in peaks.items()}
+    within, deviations = _LIMITS[chain.training]
+    found = {name: torch.cat(rows).quantile(within, 0) for name, rows in peaks.items()}
     for name in (link.name for link in chain.links if link.step.signed):
-        found[name].clamp_max_(_DEVIATIONS * torch.cat(powers[name]).mean(0).sqrt())
+        found[name].clamp_max_(deviations * torch.cat(powers[name]).mean(0).sqrt())
     return found
 
 

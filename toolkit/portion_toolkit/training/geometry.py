@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from portion_toolkit.card import PATCH
 from portion_toolkit.clouds import POINTS, load_cloud
 from portion_toolkit.data import Sample
-from portion_toolkit.models.mobile import PATCH
-from portion_toolkit.photo import fit
+from portion_toolkit.photo import Size, fit
 from portion_toolkit.threads import ahead
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.recipe import Recipe
@@ -25,10 +25,11 @@ _TYPICAL_HEIGHT_M = 0.02
 class Clouds:
     """The training photos' clouds, made once. The row of a photo without one is never read as a cloud."""
 
-    def __init__(self, job: Job[Recipe], count: int) -> None:
+    def __init__(self, job: Job[Recipe], count: int, size: Size | None = None) -> None:
+        """`size` is of the frame that the heights are to fit, if not the model's."""
         self.device, self.count = job.device, count
         self.present = torch.tensor([sample.has_cloud for sample in job.samples])
-        size = job.card.image_size
+        size = size or job.card.image_size
         self.grid = (size[1] // PATCH, size[0] // PATCH)
         self.parts = [3 * POINTS, 1, math.prod(self.grid)]
 

@@ -1,6 +1,5 @@
 """What every stage of a run works from."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -11,10 +10,13 @@ from torch import Tensor
 
 from portion_toolkit.card import Card
 from portion_toolkit.data import Sample, label_column
-from portion_toolkit.photo import load_ahead
-from portion_toolkit.training.augment import augment
+from portion_toolkit.models.judge import USUAL_WIDTH_CM
+from portion_toolkit.photo import fitted_width_cm, load_ahead
 from portion_toolkit.training.recipe import Recipe
 from portion_toolkit.training.rows import Rows
+
+SOURCE = (448, 336)  # the frame that `mobile`'s photos are kept in, whatever size the model takes
+GRID = (12, 16)  # the rows and columns of their maps
 
 R_co = TypeVar("R_co", bound=Recipe, covariant=True)
 
@@ -49,11 +51,11 @@ class Job(Generic[R_co]):
             lambda start: (pixels.result() for pixels in load_ahead(paths[start:], size)),
         )
 
-    def some_images(self, photos: Rows, count: int) -> Iterator[Tensor]:
-        """Batches to measure a network on. Augmented, their light and framing vary more than the originals' do."""
-        torch.manual_seed(self.recipe.seed)
-        for rows in torch.randint(len(photos), (min(count, 4 * len(photos)),)).split(self.recipe.batch):
-            yield augment(photos[rows].to(self.device), torch.zeros(len(rows), 1, 1, 1, device=self.device)).images
+    def frame_widths(self) -> tuple[Tensor, Tensor]:
+        """[N] each: what each photo spans once fitted into `SOURCE`, in usual widths, and whether that is known."""
+        widths = [fitted_width_cm(s.photo, SOURCE, s.frame_width_cm or USUAL_WIDTH_CM) for s in self.samples]
+        known = [sample.frame_width_cm is not None for sample in self.samples]
+        return torch.tensor(widths, device=self.device) / USUAL_WIDTH_CM, torch.tensor(known, device=self.device)
 
 
 def weigh(error: Tensor, total: Tensor) -> Tensor:

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from portion_toolkit.card import PATCH
 from portion_toolkit.checkpoint import Checkpoint, as_tensors
 from portion_toolkit.clouds import load_cloud
 from portion_toolkit.models.pointnet import PointNet, mlp
 from portion_toolkit.models.portionnet import PortionNet
 from portion_toolkit.photo import load_ahead
 from portion_toolkit.training.geometry import Clouds, distillation_loss
-from portion_toolkit.training.job import Job, weigh
+from portion_toolkit.training.job import GRID, Job, weigh
 from portion_toolkit.training.recipe import MobileRecipe
 from portion_toolkit.training.rows import Rows
 
@@ -27,7 +28,8 @@ class Lesson(nn.Module):
     def __init__(self, job: Job[MobileRecipe]) -> None:
         super().__init__()
         self.recipe = job.recipe
-        self.clouds = Clouds(job, job.recipe.points) if any(sample.has_cloud for sample in job.samples) else None
+        size, present = (PATCH * GRID[1], PATCH * GRID[0]), any(sample.has_cloud for sample in job.samples)
+        self.clouds = Clouds(job, job.recipe.points, size) if present else None
         self.height = nn.Linear(int(str(job.card.architecture["width"])), 1)
 
 

@@ -1,49 +1,61 @@
 """The `mobile` recipe: its teachers, then the student, then its weights rounded for int8."""
 
 import copy
+import math
+from functools import partial
 
 import timm
 import torch
+from torch import nn
 
 from portion_toolkit.checkpoint import Checkpoint
 from portion_toolkit.console import note
 from portion_toolkit.data import Sample
 from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.quantization.ranges import fit_ranges
 from portion_toolkit.quantization.weights import settle
+from portion_toolkit.training.album import Album
+from portion_toolkit.training.calibration import calibrate
 from portion_toolkit.training.describe import downloading, measure, once, pretrained_source
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.lessons import CloudLesson, Lesson, RunLesson
 from portion_toolkit.training.recipe import MobileRecipe
-from portion_toolkit.training.student import distil
+from portion_toolkit.training.staging import some_images
+from portion_toolkit.training.student import Objective, distil
+from portion_toolkit.training.targets import from_start
 from portion_toolkit.training.teacher import teach
 
+IMAGE_TEACHER = "vit_small_patch14_dinov2.lvd142m"
 INT8_COST_LIMIT = 0.5  # PMAE points that rounding its weights may cost the float model
 
 
 class MobileRun:
     def __init__(self, job: Job[MobileRecipe], start: Checkpoint | None, teacher: Checkpoint | None) -> None:
-        self.job, self.teacher, self.has_ranges = job, teacher, start is not None
-        card, recipe = job.card, job.recipe
+        self.schedule = job.recipe.schedule(fine_tuning=bool(start and start.card.judges))
+        self.job, self.teacher, card, recipe = job, teacher, job.card, job.recipe
         self.taught = teacher is not None or any(sample.has_cloud for sample in job.samples)
-        fresh = {"encoder": recipe.encoder.split(".")[0], "width": recipe.width}
+        fresh = {"encoder": recipe.encoder.split(".")[0], "width": recipe.width, "stem": "quick"}
         card.architecture = dict(start.card.architecture if start else fresh)  # type: ignore[arg-type]
         if self.taught:
             card.architecture["geometry"] = recipe.geometry
+        names, self.imagenet_stem, self.vit = [], None, None
         if start:
             self.model = Mobile(card)
             self._carry_over(start)
         else:
+            names.append(recipe.encoder)
             with downloading(f"The encoder {recipe.encoder}"):
                 encoder = timm.create_model(recipe.encoder, pretrained=True)
             self.model = Mobile(card, encoder)
-        with downloading(f"The image teacher {recipe.image_teacher}, a timm ViT,"):
-            self.vit = timm.create_model(recipe.image_teacher, pretrained=True, dynamic_img_size=True).eval()
-        names = [recipe.image_teacher] if start else [recipe.encoder, recipe.image_teacher]
+            self.imagenet_stem = nn.Sequential(encoder.conv_stem, encoder.bn1, encoder.blocks[:2], encoder.blocks[2][0])
+        if recipe.image_teacher or not (start and start.card.judges):
+            names.append(name := recipe.image_teacher or IMAGE_TEACHER)
+            with downloading(f"The image teacher {name}, a timm ViT,"):
+                self.vit = timm.create_model(name, pretrained=True, dynamic_img_size=True).eval()
         card.pretrained = once([*card.pretrained, *map(pretrained_source, names)])
 
     def train(self) -> None:
-        job, model = self.job, self.model
-        self.photos, labels = job.photos(), job.labels()
+        job, model, labels = self.job, self.model, self.job.labels()
         torch.manual_seed(job.recipe.seed)
         lesson: Lesson | None = None
         if self.teacher:
@@ -51,22 +63,26 @@ class MobileRun:
             labels = torch.where(labels.isnan(), lesson.amounts, labels)
         elif self.taught:
             lesson = CloudLesson(job)
-        targets = teach(job, self.vit, labels)
-        del self.vit, self.teacher
         model.to(job.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        distil(job, model, self.photos, targets, lesson, has_ranges=self.has_ranges)
+        self.album = Album(job, teach(job, self.vit, labels) if self.vit else from_start(job, model, labels))
+        self.vit = self.teacher = None
+        torch.manual_seed(job.recipe.seed)
+        distil(Objective(job, self.schedule, model, self.album, lesson), self.imagenet_stem)
 
     def finish(self, validation: list[Sample]) -> Checkpoint:
         card, settled = self.job.card, copy.deepcopy(self.model)
-        settle(settled.body, settled.body.convs, self.job.some_images(self.photos, 256))
+        images = partial(some_images, self.job, self.album, self.schedule.staging, 256)
+        if not settled.body.has_ranges:
+            settled.head.expect(fit_ranges(settled.body, list(images())))
+        settle(settled.body, settled.body.convs, images())
         before, after = (Checkpoint(card, each.cpu()) for each in (self.model, settled))
         was, now = measure(before, validation), measure(after, validation)
         cost = round(max((now.pmae[name] - was.pmae[name] for name in now.pmae), default=0.0), 2)
-        kept = cost <= INT8_COST_LIMIT
-        if not kept:
+        if not (kept := cost <= INT8_COST_LIMIT):
             note(f"Rounding the weights to int8 cost {cost} PMAE points on validation, so they stay as they were.")
         card.training |= {"int8_stage_cost": cost, "int8_stage_kept": kept}
-        return after if kept else before
+        calibrate(model := settled if kept else self.model, card, self.job.samples, validation)
+        return Checkpoint(card, model)
 
     @torch.no_grad()
     def _carry_over(self, start: Checkpoint) -> None:
@@ -78,7 +94,17 @@ class MobileRun:
         if new.adapter and old.adapter and not self.taught:
             new.adapter.load_state_dict(old.adapter.state_dict())
             layers.append((new.steer, old.steer))
-        for name in new.means.keys() & old.means.keys():
+        assert new.judge is not None
+        if old.judge is not None:
+            new.judge.whole.load_state_dict(old.judge.whole.state_dict())
+            new.judge.food.load_state_dict(old.judge.food.state_dict())
+            new.judge.widen(self.job.card.image_size[0] / start.card.image_size[0])
+        for row, (name, mean) in enumerate(new.means.items()):
+            like = name if name in old.means else next(iter(old.means))  # volume starts as mass does
+            source_row = list(old.means).index(like)
+            if old.judge is not None:
+                ratio = old.means[like] / (mean if like == name else new.means.get(like, old.means[like]))
+                new.judge.log_gain[row] = old.judge.log_gain[source_row] + math.log(ratio)
             for layer, source in layers:
                 for parameter, values in zip(layer.parameters(), source.parameters(), strict=True):
-                    parameter[list(new.means).index(name)] = values[list(old.means).index(name)]
+                    parameter[row] = values[source_row]

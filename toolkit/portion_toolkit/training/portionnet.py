@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.card import Card
+from portion_toolkit.card import PATCH, Card
 from portion_toolkit.checkpoint import Checkpoint
 from portion_toolkit.console import note
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
-from portion_toolkit.models.mobile import PATCH
 from portion_toolkit.models.portionnet import TOKEN, Architecture, PortionNet, create_encoder
 from portion_toolkit.training.augment import jostle
 from portion_toolkit.training.describe import downloading, once, pretrained_source

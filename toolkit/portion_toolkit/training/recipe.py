@@ -1,10 +1,36 @@
 """The settings of a training run."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+from portion_toolkit.card import CLASS_SCORES, QUANTITIES
 from portion_toolkit.clouds.cloud import POINTS
 from portion_toolkit.errors import InputError
+
+SIZES = {"small": (128, 96), "base": (192, 144), "large": (256, 192)}  # of the phone model's input
+
+
+@dataclass(frozen=True, kw_only=True)
+class Staging:
+    """How far `mobile`'s scenes depart from the photos. All but `light` are shares of the scenes."""
+
+    zoomed: float = 0.7  # seen from another distance
+    cut_out: float = 0.3  # with the food served on a new plate and table
+    joined: float = 0.35  # with another photo's food too
+    foodless: float = 0.15  # to learn what to refuse
+    light: float = 1.3  # how much it varies
+
+
+BOLD = Staging()
+GENTLE = Staging(zoomed=0.3, cut_out=0.05, joined=0.1, foodless=0.08, light=1.0)  # the start is robust already
+
+
+class Schedule(NamedTuple):
+    """The settings of `MobileRecipe` whose defaults depend on what a run starts from."""
+
+    staging: Staging
+    whole_share: float
+    whole_rate: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +38,9 @@ class Recipe:
     """What the recipes share."""
 
     name: ClassVar[str]
-    image_size: tuple[int, int] = (256, 192)  # multiples of 32
+    usual_size: ClassVar[tuple[int, int]] = (256, 192)
+    stride: ClassVar[int] = 32  # an image's sides are multiples of it
+    image_size: tuple[int, int] | None = None  # None: that of the model that the run starts from, else the usual one
     epochs: int | None = None
     batch: int = 16  # photos in one pass
     accumulate: int = 1  # passes to a step, which the processes of a run share
@@ -28,8 +56,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if not 32 <= self.points <= POINTS or self.points.bit_count() != 1:
             raise InputError(f"points is {self.points}: it must be a power of two from 32 to {POINTS}.")
-        if any(side < 32 or side % 32 for side in self.image_size):
-            raise InputError(f"image_size is {self.image_size}: its sides must be multiples of 32.")
+        if any(side < 32 or side % self.stride for side in self.image_size or ()):
+            raise InputError(f"image_size is {self.image_size}: its sides must be multiples of {self.stride}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,16 +65,22 @@ class MobileRecipe(Recipe):
     """The phone model: 260 epochs from ImageNet, 40 from a trained model, whose architecture it then keeps."""
 
     name = "mobile"
+    usual_size = SIZES["base"]
+    stride = 16
     encoder: str = "mobilenetv4_conv_small.e2400_r224_in1k"
-    width: int = 192
-    image_teacher: str = "vit_small_patch14_dinov2.lvd142m"  # any timm ViT
+    width: int = 128
+    image_teacher: str | None = None  # any timm ViT. None: the model that the run starts from, else DINOv2-S
     teacher_epochs: int = 30
     components: int = 64  # of the teacher's features, for the student to match
-    window: tuple[int, int] = (160, 128)  # of the close-ups that most epochs train on; multiples of 32
-    whole_share: float = 0.15  # of the epochs, at the end, that train on whole photos
-    whole_rate: float = 0.2  # their learning rates, as a share of those below
+    emits: tuple[str, ...] = ()  # the quantities, and "class_scores", to keep; left empty, all that the data has
+    staging: Staging | None = None  # None: bold from ImageNet, gentle from a trained model
+    quantization_aware: bool = True  # False trains in plain float, and fits int8's ranges afterwards
+    # The share of the epochs, at the end, in which the norms and the first layers are fixed, and their learning rates
+    # as a share of those below. None: 0.15 and 0.2 from ImageNet, 1 and 0.7 from a trained model.
+    whole_share: float | None = None
+    whole_rate: float | None = None
     coarsest: float = 4.0  # training rounds activations up to this many times as coarsely as int8
-    drop_path: float = 0.12  # how often a close-up skips a residual block
+    drop_path: float = 0.12  # how often a scene skips a residual block
     learning_rate: float = 2e-3  # of AdamW, which trains all but the dense convolutions
     relative_step: float = 0.005  # of Muon, which trains those: each step, as a share of the weights' size
 
@@ -54,12 +88,23 @@ class MobileRecipe(Recipe):
     pointnet: tuple[int, ...] = (32, 64, 128)  # the paper's would take ten times as long as the student
     points: int = 256
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if unknown := set(self.emits) - {*QUANTITIES, CLASS_SCORES}:
+            raise InputError(f"emits names {min(unknown)}: choose from {', '.join(QUANTITIES)} and {CLASS_SCORES}.")
+
+    def schedule(self, fine_tuning: bool) -> Schedule:
+        usual = Schedule(GENTLE, 1.0, 0.7) if fine_tuning else Schedule(BOLD, 0.15, 0.2)
+        given = (self.staging, self.whole_share, self.whole_rate)
+        return usual._replace(**{name: own for name, own in zip(usual._fields, given, strict=True) if own is not None})
+
 
 @dataclass(frozen=True, kw_only=True)
 class PortionNetRecipe(Recipe):
     """The paper's model and schedule, 25 epochs. From a trained model, it keeps that one's architecture."""
 
     name = "portionnet"
+    image_size: tuple[int, int] | None = (256, 192)
     encoders: tuple[str, ...] = ("vit_base_patch16_224.augreg2_in21k_ft_in1k", "resnet18.a1_in1k")  # any of timm's
     width: int = 256
     freeze_encoders: bool = False  # they then see each photo twice in all, which a CPU can afford

@@ -28,14 +28,22 @@ class Rows:
                     for row in track(make(done), title, shape[0], done):
                         file.write(row.astype(dtype).tobytes())
         accelerator().wait_for_everyone()
+        self.kept: Tensor | None = None
         if not path.is_file() or path.stat().st_size != shape[0] * self.row_bytes:
             raise InputError(f"{path} is missing or incomplete. Every machine of a run must share the run folder.")
 
     def __len__(self) -> int:
         return self.shape[0]
 
+    def keep_on(self, device: torch.device) -> None:
+        """A GPU would wait for the disk, so it keeps the rows if they take a small part of its free memory."""
+        if device.type == "cuda" and len(self) * self.row_bytes < torch.cuda.mem_get_info(device)[0] / 8:
+            self.kept = torch.cat([self[rows].to(device) for rows in torch.arange(len(self)).split(256)])
+
     def __getitem__(self, rows: Tensor) -> Tensor:
         """Read rather than mapped, because mapped pages count towards the process's memory."""
+        if self.kept is not None:
+            return self.kept[rows.to(self.kept.device, non_blocking=True)]
         batch: np.ndarray = np.empty((len(rows), *self.shape[1:]), self.dtype)
         with self.path.open("rb") as file:
             for row, into in zip(rows.tolist(), batch, strict=True):

@@ -102,6 +102,10 @@ def _run(
         card.training = {"photos": len(job.samples), "clouds": clouds, "epochs": job.epochs}
         checkpoint = run.finish(splits["val"])
         card.error = {name: measure(checkpoint, splits[name]) for name in ("val", "test") if splits[name]}
+        guess, found = card.error["val"].pmae_of_guessing_the_mean, card.error["val"].pmae
+        if lost := [name for name in found if found[name] >= guess[name]]:
+            card.limits.insert(0, f"On its validation photos, it does not beat guessing the mean of {', '.join(lost)}.")
+            note(f"Do not rely on this model. {card.limits[0]} Check the labels, or add photos.")
         write_held_out(out, splits["val"] + splits["test"])
         save_checkpoint(checkpoint, out)
 

@@ -1,98 +1,141 @@
-"""Distil the teacher's per-patch amounts and features into the phone model."""
+"""Train the phone model on staged scenes: their amounts, their scale, where their food is and what it is like."""
 
-from functools import partial
+from collections.abc import Iterator
 
 import torch
 from timm.layers import drop_path
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.models.mobile import Mobile
-from portion_toolkit.quantization.chain import Add, Compute, Link, rounded
+from portion_toolkit.models.mobile import Head, Mobile
+from portion_toolkit.quantization.chain import Add, Compute, Link, in_float, rounded
 from portion_toolkit.quantization.ranges import fit_ranges, refresh_norms
 from portion_toolkit.quantization.weights import settle
-from portion_toolkit.training.augment import augment
+from portion_toolkit.training.album import Album
 from portion_toolkit.training.device import mixed_precision
 from portion_toolkit.training.geometry import deviance, height_loss
 from portion_toolkit.training.job import Job, weigh
 from portion_toolkit.training.lessons import Lesson
 from portion_toolkit.training.loop import fit
 from portion_toolkit.training.optimisers import Steps
-from portion_toolkit.training.recipe import MobileRecipe
-from portion_toolkit.training.rows import Rows
+from portion_toolkit.training.recipe import MobileRecipe, Schedule
+from portion_toolkit.training.staging import Scenes, some_images, stage
+from portion_toolkit.training.stem import PHOTOS, imitate
 
 _MACROS = ("fat_g", "carb_g", "protein_g")
 _MACRO_WEIGHT = 0.3
 _FEATURE_WEIGHT = 1.5
 _CLASS_WEIGHT = 0.3
+_GUESS_WEIGHT = 0.6  # of the amounts at a guessed frame width, where the true one is known
+_WIDTH_WEIGHT = 2.0
+_FOOD_WEIGHT = 1.0
+_REFUSAL_WEIGHT = 0.3
+_MOST_REPEATS = 4
 # The first layers cost the most to train and change the most when their weights are rounded. So they are rounded and
-# frozen early, and the rest learns with them as they will ship.
-_STEM = ("stem",)
-_EARLY = ("fine_1", "fine_2_0")
+# frozen for the last stage, in which the rest learns with them as they will ship.
+_EARLY = ("stem", "fine_1", "fine_2_0")
 
 
-def distil(
-    job: Job[MobileRecipe], model: Mobile, photos: Rows, targets: Rows, lesson: Lesson | None, *, has_ranges: bool
-) -> None:
-    card, device, recipe = job.card, job.device, job.recipe
-    count, described = len(card.quantities), targets.shape[1]
-    importance = torch.tensor([_MACRO_WEIGHT if name in _MACROS else 1.0 for name in card.quantities], device=device)
-    importance /= importance.mean()
-    classes, clouds = job.classes(), lesson.clouds if lesson and recipe.heights else None
-    torch.manual_seed(recipe.seed)
-    mimic = nn.Linear(model.width, described - count - 1)
-    learners = nn.ModuleList([model, mimic, *([lesson] if lesson else [])]).to(device).train()
-    _freeze(model, _STEM)
-    if not has_ranges:
-        fit_ranges(model.body, list(job.some_images(photos, 128)))
-    _settle_frozen(job, model, photos)
+class Objective(nn.Module):
+    def __init__(
+        self, job: Job[MobileRecipe], schedule: Schedule, model: Mobile, album: Album, lesson: Lesson | None
+    ) -> None:
+        super().__init__()
+        self.job, self.schedule, self.model, self.album, self.lesson = job, schedule, model, album, lesson
+        importance = torch.tensor([_MACRO_WEIGHT if name in _MACROS else 1.0 for name in job.card.quantities])
+        self.importance, self.classes = (importance / importance.sum()).to(job.device), job.classes()
+        self.components = album.targets.components
+        self.mimic = nn.Linear(model.width, self.components) if self.components else None
+        # Real, weighed photos are what counts. Where the others outnumber them, they come up more often.
+        real = album.targets.weighed.cpu() & ~torch.tensor([sample.rendered for sample in job.samples])
+        repeats = min(_MOST_REPEATS, 1 + int((~real).sum()) // max(1, int(real.sum())))
+        self.order = torch.arange(len(real)).repeat_interleave(torch.where(real, repeats, 1))
+        self.kinds = (2 * album.targets.weighed + album.has_width).cpu()
 
-    def loss(window: tuple[int, int] | None, rows: Tensor) -> Tensor:
-        maps = torch.cat([targets[rows].to(device), *([clouds.heights(rows)] if clouds else [])], 1)
-        images, wanted, whole = augment(photos[rows].to(device), maps, window)
-        amounts, food, description = wanted[:, :count], wanted[:, count], wanted[:, count + 1 : described]
+    def forward(self, places: Tensor) -> Tensor:
+        recipe, head, lesson = self.job.recipe, self.model.head, self.lesson
+        rows = self.order[places]
+        rows = rows[self.kinds[rows].argsort(stable=True)]  # so that neighbours can be joined
+        heights = lesson.clouds.heights(rows) if lesson and lesson.clouds and recipe.heights else None
+        scenes = stage(self.album, rows, self.schedule.staging, self.job.card.image_size, heights)
         with mixed_precision():
-            features = model.body(images, _roughly(recipe))
-        features, total = features.float(), amounts.mean((2, 3))
-        geometry, value = lesson(rows, whole.cpu(), model.head.geometry(features)) if lesson else (None, 0.0)
-        if lesson and clouds:  # a depth map with no mask has the plate in it too, so heights count on food
-            heights = torch.stack([wanted[:, -2], wanted[:, -1] * (food + 0.05)], 1)
-            value = value + recipe.heights * height_loss(lesson.height(features.permute(0, 2, 3, 1))[..., 0], heights)
-        shares = model.head.shares(features, geometry)
-        error = (shares.mean((2, 3)) - total).abs() + deviance(shares, amounts).mean((2, 3))
-        value = value + (importance * weigh(error, total)).mean()
-        mismatch = (mimic(features.permute(0, 2, 3, 1)) - description.permute(0, 2, 3, 1)).square().mean(3)
-        value = value + _FEATURE_WEIGHT * (mismatch * (food + 0.05)).sum() / (food + 0.05).sum()
-        if (named := whole & (classes[rows] >= 0)).any():
-            logits = model.head.class_logits(features[named])
-            value = value + _CLASS_WEIGHT * F.cross_entropy(logits, classes[rows][named], label_smoothing=0.05)
-        return value
+            features = self.model.body(scenes.images, _roughly(recipe)).float()
+        patches, pooled = features.permute(0, 2, 3, 1), features.mean((2, 3))
+        geometry, loss = lesson(rows, scenes.whole.cpu(), head.geometry(features)) if lesson else (None, 0.0)
+        loss = loss + self._amounts_and_scale(head, scenes, head.shares(features, geometry), pooled, patches)
+        if lesson and heights is not None:  # a depth map with no mask has the plate in it too, so heights count on food
+            known = scenes.rest[:, -1] * (scenes.food + 0.05) * scenes.weighed[:, None, None]
+            wanted = torch.stack([scenes.rest[:, -2], known], 1)
+            loss = loss + recipe.heights * height_loss(lesson.height(patches)[..., 0], wanted)
+        if self.mimic:
+            mismatch = self.mimic(patches) - scenes.rest[:, : self.components].permute(0, 2, 3, 1)
+            loss = loss + _FEATURE_WEIGHT * _mean(mismatch.square().mean(3), scenes.food)
+        if head.classify is not None:
+            classes = self.classes[rows]
+            wrong = F.cross_entropy(head.classify(pooled), classes.clamp_min(0), label_smoothing=0.05, reduction="none")
+            loss = loss + _CLASS_WEIGHT * _mean(wrong, scenes.whole & (classes >= 0))
+        return loss
 
-    def stage(title: str, state: str, window: tuple[int, int] | None, share: float, rate: float) -> None:
+    def _amounts_and_scale(self, head: Head, scenes: Scenes, shares: Tensor, pooled: Tensor, patches: Tensor) -> Tensor:
+        assert head.judge is not None
+        log_width, no_food = (each[:, 0] for each in head.judge(pooled))
+        guessed, total = (2 * log_width).exp(), scenes.amounts.mean((2, 3))
+        # A label with no frame width teaches the guess as well. A teacher's amounts are per unit of area, and cannot.
+        area = torch.where(scenes.weighed & ~scenes.has_width, guessed, scenes.width**2)
+        amounts, measured = shares * area.view(-1, 1, 1, 1), scenes.weighed & scenes.has_width
+        error = (amounts.mean((2, 3)) - total).abs() + deviance(amounts, scenes.amounts).mean((2, 3))
+        error = error + _GUESS_WEIGHT * measured[:, None] * (shares.mean((2, 3)) * guessed[:, None] - total).abs()
+        loss = (weigh(error, total) @ self.importance * scenes.trust).mean()
+        loss = loss + _WIDTH_WEIGHT * ((log_width - scenes.width.log()).abs() * scenes.has_width).mean()
+        outline = F.binary_cross_entropy_with_logits(head.judge.food(patches)[..., 0], scenes.food, reduction="none")
+        loss = loss + _FOOD_WEIGHT * (outline.mean((1, 2)) * scenes.trust).mean()
+        verdict = F.binary_cross_entropy_with_logits(-no_food, scenes.has_food.nan_to_num(), reduction="none")
+        return loss + _REFUSAL_WEIGHT * _mean(verdict, scenes.has_food.isfinite())
+
+
+def distil(objective: Objective, imagenet_stem: nn.Module | None) -> None:
+    """`imagenet_stem` is there if the run starts from ImageNet, and not from a trained model."""
+    job, model, recipe, schedule = objective.job, objective.model, objective.job.recipe, objective.schedule
+    objective.to(job.device).train()
+
+    def images(count: int) -> Iterator[Tensor]:
+        return some_images(job, objective.album, schedule.staging, count)
+
+    def run(title: str, number: int, share: float, rate: float) -> None:
         fit(
             title,
-            learners,
-            partial(loss, window),
-            photos=len(photos),
+            objective,
+            objective,
+            photos=len(objective.order),
             epochs=job.epochs * share,
             batch=recipe.batch,
             accumulate=recipe.accumulate,
             steps=Steps(learning_rate=recipe.learning_rate * rate, relative_step=recipe.relative_step * rate),
-            seed=recipe.seed + (window is None),
-            state=job.work / f"{state}.safetensors",
+            seed=recipe.seed + number,
+            state=job.work / f"student{number}.safetensors",
         )
 
-    stage("Student, close-ups", "student1", recipe.window, 1 - recipe.whole_share, 1.0)
-    refresh_norms(model.body, job.some_images(photos, 512))
+    if imagenet_stem:
+        imitate(job, model, imagenet_stem, images(PHOTOS))
+    if recipe.quantization_aware and not model.body.has_ranges:
+        fit_ranges(model.body, list(images(128)))
+    if schedule.whole_share < 1:
+        run("Student", 1, 1 - schedule.whole_share, 1.0)
+        refresh_norms(model.body, images(512))
     model.eval()  # from here on, an answer does not depend on what else is in the batch
-    _freeze(model, _EARLY)
-    _settle_frozen(job, model, photos)
-    stage("Student, whole photos", "student2", None, recipe.whole_share, recipe.whole_rate)
+    early = [step.requires_grad_(False) for name, _, step in model.body.links if name.startswith(_EARLY)]
+    if recipe.quantization_aware:
+        settle(model.body, [conv for conv in model.body.convs if conv in early], images(128))
+    run("Student, settling", 2, schedule.whole_share, schedule.whole_rate)
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / weights.sum().clamp_min(1)
 
 
 def _roughly(recipe: MobileRecipe) -> Compute:
     """Rounding that is anything from finer than int8's to far coarser teaches the network to ignore it."""
-    compute = rounded(recipe.coarsest * (1.01 - torch.rand(()).item()))
+    compute = rounded(recipe.coarsest * (1.01 - torch.rand(()).item())) if recipe.quantization_aware else in_float
 
     def skipping_blocks(link: Link, inputs: list[Tensor]) -> Tensor:
         if isinstance(link.step, Add) and link.step.signed:  # a residual sum, not the one that fuses two maps
@@ -100,14 +143,3 @@ def _roughly(recipe: MobileRecipe) -> Compute:
         return compute(link, inputs)
 
     return skipping_blocks
-
-
-def _freeze(model: Mobile, prefixes: tuple[str, ...]) -> None:
-    for name, _, step in model.body.links:
-        if name.startswith(prefixes):
-            step.eval().requires_grad_(False)
-
-
-def _settle_frozen(job: Job[MobileRecipe], model: Mobile, photos: Rows) -> None:
-    frozen = [step for step in model.body.convs if not step.conv.weight.requires_grad]
-    settle(model.body, frozen, job.some_images(photos, 128))

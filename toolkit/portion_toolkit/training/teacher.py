@@ -1,4 +1,4 @@
-"""The image teacher: a frozen ViT that sees each training photo once and says where in it the label's amounts lie."""
+"""The image teacher: a frozen ViT that says where in each photo its amounts lie, and what each patch is like."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,63 +9,60 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.console import note
-from portion_toolkit.models.mobile import PATCH
 from portion_toolkit.photo import load_ahead
 from portion_toolkit.training.device import mixed_precision
-from portion_toolkit.training.job import Job, weigh
+from portion_toolkit.training.job import GRID, Job, weigh
 from portion_toolkit.training.loop import fit
 from portion_toolkit.training.optimisers import Steps
 from portion_toolkit.training.recipe import MobileRecipe
 from portion_toolkit.training.rows import Rows
+from portion_toolkit.training.targets import Targets, gather, given_mask
 
 _STATISTICS_PHOTOS = 384  # how many photos' tokens are in memory at once
+_BATCH = 32  # at most: its small heads need steps more than photos
 
 Patches = Callable[[Tensor], tuple[Tensor, Tensor]]  # row numbers to tokens [B, C, h, w] and food share [B, 1, h, w]
 
 
-def teach(job: Job[MobileRecipe], vit: nn.Module, labels: Tensor) -> Rows:
-    """Targets for the student, [N, Q + 1 + components, h, w]: amounts, the share that is food, and features.
-
-    A photo's amounts add up to its label. Where a label is missing, the teacher's own estimate stands.
-    """
+def teach(job: Job[MobileRecipe], vit: nn.Module, labels: Tensor) -> Targets:
     raw = _tokens(job, vit)
     some = torch.linspace(0, len(raw) - 1, min(len(raw), _STATISTICS_PHOTOS)).long()
     sample = raw[some].to(job.device).float()  # [n, C, 2h, 2w]
     spread, centre = torch.std_mean(sample, (0, 2, 3), keepdim=True)
-    sample.sub_(centre).div_(spread + 1e-6)
+    spread += 1e-6
+    sample.sub_(centre).div_(spread)
 
     def tokens(rows: Tensor) -> Tensor:
-        return (raw[rows].to(job.device).float() - centre) / (spread + 1e-6)
+        return (raw[rows].to(job.device).float() - centre) / spread
 
     # A ViT's tokens know the whole photo, so a first fit spreads grams over the table too. Its peaks are on food,
     # which is enough to learn what food looks like. The second fit may put amounts only there.
-    first = _fit_amounts(
-        job, labels, "Teacher, finding the food", "teacher1", _pooled(job, "all", tokens, sample, None)
-    )
-    food = _food_finder(sample, torch.cat([first(rows) for rows in some.split(32)]).mean(1, keepdim=True))
+    per_area = labels / job.frame_widths()[0][:, None] ** 2
+    everywhere = _pooled(job, "all", tokens, sample, None)
+    first = _fit_amounts(job, per_area, "Teacher, finding the food", "teacher1", everywhere)
+    find = _food_finder(sample, torch.cat([first(rows) for rows in some.split(32)]).mean(1, keepdim=True))
+
+    def food(rows: Tensor) -> Tensor:
+        given = given_mask(job.samples[int(rows)])
+        return (
+            find(tokens(rows)) if given is None else F.avg_pool2d(given.to(sample), given.shape[3] // sample.shape[3])
+        )
+
     patches = _pooled(job, "food", tokens, sample, food)
-    amounts = _fit_amounts(job, labels, "Teacher, weighing it", "teacher2", patches)
-    describe = _principal_components(F.avg_pool2d(sample, 2), F.avg_pool2d(food(sample), 2), job.recipe.components)
+    amounts = _fit_amounts(job, per_area, "Teacher, weighing it", "teacher2", patches)
+    components = min(job.recipe.components, sample.shape[1])
+    compress = _principal_components(F.avg_pool2d(sample, 2), F.avg_pool2d(find(sample), 2), components)
 
-    def targets(start: int) -> Iterator[np.ndarray]:
+    def look(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         for rows in torch.arange(start, len(raw)).split(1):
-            maps = amounts(rows)
-            maps = maps * (labels[rows] / maps.mean((2, 3))).nan_to_num(1, 1)[..., None, None]
-            features = describe(F.avg_pool2d(tokens(rows), 2))
-            yield torch.cat([maps, patches(rows)[1], features], 1)[0].cpu().numpy()
+            yield amounts(rows), food(rows), compress(F.avg_pool2d(tokens(rows), 2))
 
-    channels = labels.shape[1] + 1 + min(job.recipe.components, sample.shape[1])
-    return Rows(job.work / "targets.bin", "Teacher, labelling", (len(raw), channels, *_grid(job)), np.float32, targets)
-
-
-def _grid(job: Job[MobileRecipe]) -> tuple[int, int]:
-    width, height = job.card.image_size
-    return height // PATCH, width // PATCH
+    return gather(job, labels, look, components)
 
 
 def _tokens(job: Job[MobileRecipe], vit: timm.models.VisionTransformer) -> Rows:
-    """Four tokens to each of the student's patches."""
-    (rows, columns), side, config = _grid(job), vit.patch_embed.patch_size[0], vit.pretrained_cfg
+    """Four to each patch of a photo's maps."""
+    (rows, columns), side, config = GRID, vit.patch_embed.patch_size[0], vit.pretrained_cfg
     mean, std = (255 * torch.tensor(config[key], device=job.device).view(3, 1, 1) for key in ("mean", "std"))
 
     def run(start: int) -> Iterator[np.ndarray]:
@@ -75,7 +72,7 @@ def _tokens(job: Job[MobileRecipe], vit: timm.models.VisionTransformer) -> Rows:
             image = (torch.from_numpy(pixels.result()).to(job.device).permute(2, 0, 1)[None] - mean) / std
             with torch.no_grad(), mixed_precision():
                 (found,) = vit.forward_intermediates(image, indices=1, norm=True, intermediates_only=True)
-            yield found[0].float().cpu().numpy()
+            yield found[0].half().cpu().numpy()
 
     shape = (len(job.samples), vit.num_features, 2 * rows, 2 * columns)
     return Rows(job.work / "tokens.bin", "Teacher, looking", shape, np.float16, run)
@@ -93,12 +90,13 @@ def _pooled(
     def pool(start: int) -> Iterator[np.ndarray]:
         for rows in torch.arange(start, len(job.samples)).split(1):
             x = tokens(rows)
-            weight = torch.ones_like(x[:, :1]) if food is None else food(x) + 1e-3
+            weight = torch.ones_like(x[:, :1]) if food is None else food(rows) + 1e-3
             share = F.avg_pool2d(weight, 2)
             yield torch.cat([F.avg_pool2d(x * weight, 2) / share, share], 1)[0].cpu().numpy()
 
-    shape = (len(job.samples), like.shape[1] + 1, *_grid(job))
+    shape = (len(job.samples), like.shape[1] + 1, *GRID)
     stored = Rows(job.work / f"patches-{name}.bin", "Teacher, pooling", shape, np.float16, pool)
+    stored.keep_on(job.device)
 
     def read(rows: Tensor) -> tuple[Tensor, Tensor]:
         both = stored[rows].to(job.device).float()
@@ -134,7 +132,7 @@ def _fit_amounts(
         loss,
         photos=len(labels),
         epochs=recipe.teacher_epochs,
-        batch=recipe.batch,
+        batch=min(recipe.batch, _BATCH),
         accumulate=recipe.accumulate,
         steps=Steps(learning_rate=recipe.learning_rate),
         seed=recipe.seed,

@@ -1,0 +1,74 @@
+"""Set a trained model's intervals and its threshold for refusal, on photos that it did not train on."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from portion_toolkit.card import REFUSAL, Card
+from portion_toolkit.data import Sample, label_column
+from portion_toolkit.data.sample import weighed
+from portion_toolkit.data.splits import plates
+from portion_toolkit.estimator import given_width
+from portion_toolkit.models.judge import FLOOR, Judge
+from portion_toolkit.models.mobile import Mobile, normalise
+from portion_toolkit.photo import load_ahead
+
+COVERAGE = 0.9
+_FAMILIAR_PHOTOS = 1024
+_UNCHECKED_SPREAD = 1.0  # where no validation photo has the label: from a third of the estimate to three times it
+_ACCEPTED = 0.88  # share of validation's unlabelled photos, some of which show no food
+_MARGIN = 2.0  # above the most doubtful of its weighed dishes, which are all food
+
+
+@torch.no_grad()
+def calibrate(model: Mobile, card: Card, training: Sequence[Sample], validation: Sequence[Sample]) -> None:
+    judge, checked = model.head.judge, weighed(validation) or validation
+    assert judge is not None
+
+    def pooled(samples: Sequence[Sample]) -> Tensor:
+        step = -(-len(samples) // _FAMILIAR_PHOTOS)
+        return torch.cat([each.mean((2, 3)) for each in _features(model, card, samples[::step])])
+
+    def dishes(samples: Sequence[Sample]) -> Sequence[Sample]:
+        return [sample for sample in samples if not sample.labels or any(sample.labels.values())] or samples
+
+    held_out = dishes(validation)
+    judge.unlike_food.fit(pooled([s for s in dishes(training) if not s.rendered] or training), pooled(held_out))
+    judge.threshold.zero_()
+    thresholds = []
+    for labelled, share, margin in ((True, 0.98, _MARGIN), (False, _ACCEPTED, 0.0)):
+        if some := [sample for sample in held_out if bool(sample.labels) == labelled]:
+            scores = torch.cat([model.head(each)[REFUSAL] for each in _features(model, card, some)])
+            thresholds.append(scores.quantile(share) + margin)
+    judge.threshold.copy_(max(thresholds))
+
+    features = torch.cat(_features(model, card, checked))
+    judge.unlike_weighed.fit(pooled(weighed(training) or training), features.mean((2, 3)))
+    widths = torch.tensor([given_width(card, sample.photo, sample.frame_width_cm) for sample in checked])
+    judge.spread[0] = judge.spread[1] = _spread(model, judge, checked, features, 0 * widths)
+    if (given := widths > 0).any():
+        measured = [sample for sample, has in zip(checked, given, strict=True) if has]
+        judge.spread[1] = _spread(model, judge, measured, features[given], widths[given])
+
+
+def _features(model: Mobile, card: Card, samples: Sequence[Sample]) -> list[Tensor]:
+    photos = load_ahead((sample.photo for sample in samples), card.image_size)
+    return [model.body(normalise(torch.from_numpy(pixels.result()).permute(2, 0, 1)[None])) for pixels in photos]
+
+
+def _spread(model: Mobile, judge: Judge, samples: Sequence[Sample], features: Tensor, widths: Tensor) -> Tensor:
+    """Split conformal prediction. Photos of one plate err partly alike, so they count for less than their number."""
+    outputs, widening, spreads = model.head(features, widths), judge.widening(features.mean((2, 3)))[:, 0].numpy(), []
+    for name, mean in model.head.means.items():
+        label = label_column(samples, name)
+        errors = np.abs(np.log((label / mean + FLOOR) / (outputs[name].numpy() / mean + FLOOR))) / widening
+        known = [sample for sample in samples if name in sample.labels]
+        if count := math.sqrt(len(known) * len(plates(known))):
+            level = COVERAGE * (count + 1) / count  # above 1, there are too few for even the worst error to be enough
+            spreads.append(np.nanquantile(errors, min(level, 1), method="higher") * max(level, 1))
+        else:
+            spreads.append(_UNCHECKED_SPREAD)
+    return torch.tensor(spreads)

@@ -29,7 +29,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from portion_export.bench import cpu_name
+from portion_export.timing import cpu_name
 from portion_toolkit.checkpoint import load_checkpoint
 from portion_toolkit.data import Sample, read_dataset, sheet
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, loop, train
@@ -112,13 +112,13 @@ def speed(data: Path) -> None:
             rates = ours(data, photos, recipe, steps, Path(one))
             rates = {"plain": plain(data, Path(one) / "run", recipe.batch, steps)} | rates
             if isinstance(recipe, MobileRecipe):
-                close, whole = rates["Student, close-ups"], rates["Student, whole photos"]
-                rates["Student, over a run"] = 1 / ((1 - recipe.whole_share) / close + recipe.whole_share / whole)
+                first, last = rates["Student"], rates["Student, settling"]
+                rates["Student, over a run"] = 1 / ((1 - recipe.whole_share) / first + recipe.whole_share / last)
             else:
                 frozen = ours(data, photos, replace(large, freeze_encoders=True), 20, Path(other))
                 rates["PortionNet, encoders frozen"] = frozen["PortionNet"]
         for title, rate in rates.items():
-            if not title.startswith("Teacher"):
+            if not title.startswith(("Teacher", "Student, its first")):
                 print(f"| {recipe.name} | {title} | {rate:.1f} | {rate / rates['plain']:.1f} |", flush=True)
 
 

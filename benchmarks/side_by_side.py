@@ -52,7 +52,7 @@ class Quantities(nn.Module):
         self.card, self.means = checkpoint.card, torch.tensor(list(checkpoint.card.means.values()))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.stack(self.network(x)[: len(self.means)], 1) / self.means
+        return torch.cat(self.network(x)[: len(self.means)])[None] / self.means
 
 
 @dataclass

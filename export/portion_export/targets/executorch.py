@@ -10,6 +10,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from portion_export.plain import PlainNetwork, network_for
 from portion_export.quantize import Network, Weights
+from portion_export.sensitivity import spared_layers
 from portion_export.targets import Precision
 from portion_toolkit.card import CARD_KEY, Card
 from portion_toolkit.checkpoint import Checkpoint
@@ -20,14 +21,19 @@ def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path
         network = network_for(checkpoint, Weights.INT8, torch.int8)
     else:
         network = network_for(checkpoint, Weights.FLOAT, torch.float16 if precision == "fp16" else torch.float32)
-    save(_int8_products(network) if precision == "w8" else network, network.example, card, path)
+    save(_int8_products(network, spared_layers(checkpoint)) if precision == "w8" else network, network.example, card, path)
 
 
-def _int8_products(network: Network | PlainNetwork) -> torch.nn.Module:
+def _int8_products(network: Network | PlainNetwork, spared: set[str]) -> torch.nn.Module:
     """XNNPACK's form of int8 weights: it rounds each input on a scale of its own, so that it needs no ranges."""
     quantizer, config = XNNPACKQuantizer(), get_symmetric_quantization_config(is_per_channel=True, is_dynamic=True)
     quantizer.set_operator_type(torch.ops.aten.linear.default, config)
-    quantizer.set_filter_function(lambda node: "encoders" in str(node.meta.get("nn_module_stack")))
+
+    def chosen(node: torch.fx.Node) -> bool:
+        paths = [path.partition("encoders.")[2] for path, _ in node.meta.get("nn_module_stack", {}).values()]
+        return any(paths) and paths[-1] not in spared
+
+    quantizer.set_filter_function(chosen)
     observed = prepare_pt2e(torch.export.export(network, network.example).module(), quantizer)
     observed(*network.example)
     return convert_pt2e(observed)

@@ -20,6 +20,7 @@ COVERAGE = 0.9
 _FAMILIAR_PHOTOS = 1024
 _UNCHECKED_SPREAD = 1.0  # where no validation photo has the label: from a third of the estimate to three times it
 _ACCEPTED = 0.88  # share of validation's unlabelled photos, some of which show no food
+_STRICTEST = -7.0  # a few easy photos are no reason to go below where non-food begins
 _MARGIN = 2.0  # above the most doubtful of its weighed dishes, which are all food
 
 
@@ -38,7 +39,7 @@ def calibrate(model: Mobile, card: Card, training: Sequence[Sample], validation:
     held_out = dishes(validation)
     judge.unlike_food.fit(pooled([s for s in dishes(training) if not s.rendered] or training), pooled(held_out))
     judge.threshold.zero_()
-    thresholds = []
+    thresholds = [torch.tensor(_STRICTEST)]
     for labelled, share, margin in ((True, 0.98, _MARGIN), (False, _ACCEPTED, 0.0)):
         if some := [sample for sample in held_out if bool(sample.labels) == labelled]:
             scores = torch.cat([model.head(each)[REFUSAL] for each in _features(model, card, some)])

@@ -38,10 +38,16 @@ def ours(model: Estimator, path: Path) -> Outputs:
 
 
 def usual(model: Estimator, path: Path) -> Outputs:
-    """Normalising is inside our network, so it is not paid for twice."""
+    """By the resize rule. Normalising is inside our network, so it is not paid for twice."""
     with Image.open(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         return model(fit(image if image.mode == "RGB" else image.convert("RGB"), model.card.image_size))
+
+
+def by_default(model: Estimator, path: Path) -> Outputs:
+    """With Pillow's own filter, which is bicubic, and nothing done about orientation."""
+    with Image.open(path) as image:
+        return model(np.array(image.convert("RGB").resize(model.card.image_size)))
 
 
 def command(model: Path, photos: Path) -> str:
@@ -75,12 +81,12 @@ def main() -> None:
             verdict = "; ".join(str(check) for check in checks if not check.passed) or "passes"
             print(f"{paths[0].suffix}: drift {drift['energy_kcal'].mean:.2f} / {drift['mass_g'].mean:.2f}%, {verdict}")
 
-        print(f"{cpu_name()}\n| photo | MB | Pillow, ms | ours, ms | times as fast |")
+        print(f"{cpu_name()}\n| photo | MB | ours, ms | Pillow's defaults | Pillow, bilinear |")
         for path in (jpegs[0], *(arguments.data / each for each in PHONES)):
-            slow, fast = (
-                t.median_ms for t in time_together([partial(way, model, path) for way in (usual, ours)], 6, 3)
-            )
-            print(f"| {path.name} | {path.stat().st_size / 1e6:.1f} | {slow:.0f} | {fast:.1f} | {slow / fast:.1f} |")
+            timings = time_together([partial(way, model, path) for way in (ours, by_default, usual)], 6, 3)
+            fast, *slow = (timing.median_ms for timing in timings)
+            others = " | ".join(f"{ms:.0f} ({ms / fast:.1f}x)" for ms in slow)
+            print(f"| {path.name} | {path.stat().st_size / 1e6:.1f} | {fast:.1f} | {others} |")
 
         print(f"One 12 MP JPEG: {sorted(command(arguments.model, jpegs[0]) for _ in range(5))[2]}")
         for count in (500, 5000):

@@ -113,7 +113,8 @@ def speed(data: Path) -> None:
             rates = {"plain": plain(data, Path(one) / "run", recipe.batch, steps)} | rates
             if isinstance(recipe, MobileRecipe):
                 first, last = rates["Student"], rates["Student, settling"]
-                rates["Student, over a run"] = 1 / ((1 - recipe.whole_share) / first + recipe.whole_share / last)
+                settling = recipe.schedule(fine_tuning=False).whole_share
+                rates["Student, over a run"] = 1 / ((1 - settling) / first + settling / last)
             else:
                 frozen = ours(data, photos, replace(large, freeze_encoders=True), 20, Path(other))
                 rates["PortionNet, encoders frozen"] = frozen["PortionNet"]

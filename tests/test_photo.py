@@ -124,5 +124,5 @@ def test_shortcuts_for_a_large_turned_photo_with_a_profile_keep_its_pixels(tmp_p
     heic = {"thumbnails": [200], "enc_params": {"preset": "ultrafast"}} if suffix == "heic" else {}
     stored, path = upright.transpose(Image.Transpose.ROTATE_90), tmp_path / f"photo.{suffix}"
     stored.save(path, exif=exif.tobytes(), icc_profile=profile, quality=95, **heic)
-    for size in [(128, 96), (256, 192)]:  # the HEIC's small copy is enough for the first only
+    for size in [(128, 96), (256, 192)]:
         assert difference(load_photo(path, size), fit(upright, size)).mean() < 3

@@ -27,8 +27,7 @@ Size = tuple[int, int]  # width, height
 SUFFIXES = {".jpg", ".jpeg", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"}
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "AVIF")
-# Times the size needed that a shortcut must keep, to leave the filter its work. An iPhone's small copy is 320 x 240.
-_SPARE, _SPARE_IN_HEIC = 2, 1.5
+_SPARE = 2  # times the size needed that a shortcut keeps, to leave the filter its work
 
 register_heif_opener()
 # Pillow's own limit refuses a 200 MP phone photo.
@@ -52,10 +51,10 @@ def load_upright(path: Path, size: Size) -> Image.Image:
 
 
 def _decode(image: Image.Image, size: Size) -> Image.Image:
-    """A JPEG decodes much faster at a fraction of its size, and a HEIC holds a small copy of itself."""
-    shrink = min(size[0] / max(image.size), size[1] / min(image.size))
-    spare = _SPARE_IN_HEIC if image.format == "HEIF" else _SPARE
-    image.draft(None, (max(1, round(image.width * shrink * spare)), max(1, round(image.height * shrink * spare))))
+    """A JPEG decodes much faster at a fraction of its size. A HEIC's embedded copy would move the answer by 2%."""
+    shrink = _SPARE * min(size[0] / max(image.size), size[1] / min(image.size))
+    if image.format != "HEIF":
+        image.draft(None, (max(1, round(image.width * shrink)), max(1, round(image.height * shrink))))
     if (factor := int(max(max(image.size) / size[0], min(image.size) / size[1]) / _SPARE)) > 2 and _is_plain(image):
         image = image.reduce(factor)
     ImageOps.exif_transpose(image, in_place=True)

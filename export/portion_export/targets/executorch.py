@@ -21,7 +21,12 @@ def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path
         network = network_for(checkpoint, Weights.INT8, torch.int8)
     else:
         network = network_for(checkpoint, Weights.FLOAT, torch.float16 if precision == "fp16" else torch.float32)
-    save(_int8_products(network, spared_layers(checkpoint)) if precision == "w8" else network, network.example, card, path)
+    save(
+        _int8_products(network, spared_layers(checkpoint)) if precision == "w8" else network,
+        network.example,
+        card,
+        path,
+    )
 
 
 def _int8_products(network: Network | PlainNetwork, spared: set[str]) -> torch.nn.Module:

@@ -95,8 +95,11 @@ class MobileRecipe(Recipe):
 
     def schedule(self, fine_tuning: bool) -> Schedule:
         usual = Schedule(GENTLE, 1.0, 0.7) if fine_tuning else Schedule(BOLD, 0.15, 0.2)
-        given = (self.staging, self.whole_share, self.whole_rate)
-        return usual._replace(**{name: own for name, own in zip(usual._fields, given, strict=True) if own is not None})
+        return Schedule(
+            self.staging or usual.staging,
+            usual.whole_share if self.whole_share is None else self.whole_share,
+            usual.whole_rate if self.whole_rate is None else self.whole_rate,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

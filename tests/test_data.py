@@ -144,3 +144,9 @@ def test_beside_real_labels_rendered_scenes_only_train():
         s.rendered for s in splits["test"] + splits["val"]
     )
     assert len(cut(rendered, Seen(), 0)["test"]) == 27
+
+
+def test_a_frame_width_in_another_unit_is_named(tmp_path):
+    rows = [["photo", "mass_g", "frame_width_cm"], ["a.jpg", 1, 35], ["b.jpg", 2, 350], ["c.jpg", 3, 0.35]]
+    with pytest.raises(InputError, match=r"row 3: frame_width_cm is 350.*\n.*row 4"):
+        read_dataset(sheet(tmp_path, rows))

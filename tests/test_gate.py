@@ -209,7 +209,7 @@ def test_ranges_that_are_fitted_after_training_keep_the_answers_and_pass_in_int8
     model = Mobile(card)
     model.body = body = trace(SmallBody(32))
     pixels = torch.from_numpy(np.stack([load_photo(path, card.image_size) for path in find_photos(CHECK_PICTURES)]))
-    images = normalise(pixels.flip(1).permute(0, 3, 1, 2))
+    images = normalise(pixels.permute(0, 3, 1, 2))
     refresh_norms(body, [images])
     body.convs[-1].norm.weight.data *= (0.5 * torch.randn(32)).exp()  # channels as uneven as float leaves them
     model.head.amount.weight.data.abs_()

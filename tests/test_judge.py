@@ -16,6 +16,7 @@ from portion_export.overlay import over_photo
 from portion_export.targets import TARGETS
 from portion_toolkit.data import read_dataset
 from portion_toolkit.estimator import answer_samples
+from portion_toolkit.models.judge import FLOOR
 from portion_toolkit.photo import fit, load_photo
 from portion_toolkit.training.calibration import calibrate
 
@@ -92,23 +93,27 @@ def test_overlays_replace_no_photo_and_no_other_overlay(tmp_path, noise):
     assert ((picture[..., 0] > 170) & (picture[..., 0] - picture[..., 2] > 60)).mean() > 0.005
 
 
-def test_intervals_hold_nine_new_labels_in_ten_and_widen_for_other_photos(tmp_path, plates):
-    """The labels are the model's own answers with a known noise."""
-    model, random = open_model(), np.random.default_rng(0)
-    samples = read_dataset(draw_plates(tmp_path, 300, seed=5)).samples
-    grams = answer_samples(model, samples)["mass_g"] * np.exp(random.normal(0, 0.25, len(samples)))
-    samples = [replace(sample, labels={"mass_g": mass}) for sample, mass in zip(samples, grams, strict=True)]
+def with_noisy_labels(sheet):
+    """The starter's own answers, with a known noise."""
+    samples, random = read_dataset(sheet).samples, np.random.default_rng(0)
+    grams = answer_samples(open_model(), samples)["mass_g"] * np.exp(random.normal(0, 0.25, len(samples)))
+    return [replace(sample, labels={"mass_g": mass}) for sample, mass in zip(samples, grams, strict=True)], grams
+
+
+def test_intervals_hold_nine_new_labels_in_ten_and_widen_for_other_photos(tmp_path):
+    model, (samples, grams) = open_model(), with_noisy_labels(draw_plates(tmp_path, 300, seed=5))
     calibrate(model.model, model.card, samples[:60], samples[60:180])
     new = answer_samples(model, samples[180:])
     assert 0.82 < ((new["mass_g_low"] <= grams[180:]) & (grams[180:] <= new["mass_g_high"])).mean() < 0.97
     assert (new["refusal"] < 0).mean() > 0.95
     other = answer_samples(model, read_dataset(CHECK_PICTURES).samples)
-    factors = [np.median(each["mass_g_high"] / each["mass_g"]) for each in (new, other)]
+    floor = FLOOR * model.card.means["mass_g"]
+    factors = [np.median((each["mass_g_high"] + floor) / (each["mass_g"] + floor)) for each in (new, other)]
     assert factors[1] > 1.1 * factors[0]
 
 
 def test_few_plates_give_wider_intervals(plates):
-    samples, spreads = read_dataset(plates).samples, []
+    samples, spreads = with_noisy_labels(plates)[0], []
     for groups in (40, 3):
         model = open_model()
         held_out = [replace(sample, group=str(n % groups)) for n, sample in enumerate(samples[20:])]

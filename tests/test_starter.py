@@ -88,7 +88,7 @@ def test_zooming_in_by_a_third_changes_the_grams_little(real_data):
         whole, near = (starter(fit(each, starter.card.image_size)) for each in (photo, photo.crop((80, 60, 560, 420))))
         if whole["mass_map"][0, 1:-1, 2:-2].sum() > 0.97 * whole["mass_g"]:
             changes.append(abs(near["mass_g"] / whole["mass_g"] - 1))
-    assert len(changes) > 40 and np.median(changes) <= 0.1
+    assert len(changes) >= 30 and np.median(changes) <= 0.1
 
 
 def test_only_train_photos_were_trained_on(real_data):

@@ -10,11 +10,11 @@ import numpy as np
 from portion_export.overlay import SUFFIX, write_overlay
 from portion_export.runners import open_model
 from portion_toolkit.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
+from portion_toolkit.data.sample import check_frame_width
 from portion_toolkit.errors import InputError
 from portion_toolkit.estimator import Estimator, Outputs, given_width
 from portion_toolkit.photo import find_photos, load_ahead
 
-FRAME_WIDTHS_CM = (5, 200)  # outside them, the number is in another unit
 _REFUSED = "It shows no food, or is too unlike the photos that the model knows."
 
 
@@ -65,9 +65,7 @@ def predict(
 
 
 def _check_options(card: Card, frame_width_cm: float | None, overlay: bool) -> None:
-    low, high = FRAME_WIDTHS_CM
-    if frame_width_cm and not low <= frame_width_cm <= high:
-        raise InputError(f"The frame's width is {frame_width_cm:g}: give it in cm, from {low} to {high}.")
+    check_frame_width(frame_width_cm)
     if frame_width_cm and not card.takes_frame_width:
         raise InputError("This model takes no frame width. A mobile model does if its data has frame_width_cm.")
     if overlay and all(port.name != MASS_MAP for port in card.outputs):

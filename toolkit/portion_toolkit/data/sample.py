@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from portion_toolkit.card import Source
+from portion_toolkit.errors import InputError
 
 Split = Literal["train", "val", "test"]
+FRAME_WIDTHS_CM = (5, 200)  # outside them, the number is in another unit
 FILES = ("photo", "cloud", "depth", "mask")  # the fields of a sample that are paths
 
 
@@ -61,6 +63,12 @@ def weighed(samples: Sequence[Sample]) -> list[Sample]:
     """Those with a label: the real ones among them, if there are any. A model is measured by these."""
     labelled = [sample for sample in samples if sample.labels]
     return [sample for sample in labelled if not sample.rendered] or labelled
+
+
+def check_frame_width(width: float | None) -> None:
+    low, high = FRAME_WIDTHS_CM
+    if width and not low <= width <= high:
+        raise InputError(f"frame_width_cm is {width:g}: give it in cm, from {low} to {high}")
 
 
 def impossible(labels: Mapping[str, float]) -> str | None:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from portion_toolkit.card import QUANTITIES, Source
 from portion_toolkit.console import note
-from portion_toolkit.data.sample import FILES, Dataset, Sample, Split, impossible
+from portion_toolkit.data.sample import FILES, Dataset, Sample, Split, check_frame_width, impossible
 from portion_toolkit.errors import InputError
 from portion_toolkit.files import from_cell, write_csv, write_text
 from portion_toolkit.photo import fingerprint
@@ -85,6 +85,7 @@ def _sample(row: dict[str, str], folder: Path, ref: str, rendered: bool) -> Samp
         if value is not None and not 0 < value < 1e6:
             raise InputError(f"{name} is {value:g}: leave the cell empty if it is not known")
     frame_width_cm, depth_unit_m, focal_px = measures
+    check_frame_width(frame_width_cm)
     return Sample(
         photo=photo,
         ref=ref,

@@ -81,7 +81,7 @@ def bench(
 
 
 def phone_photo(path: Path, source: Path = Path(__file__).parent / "check_pictures/plate-03.jpg") -> Path:
-    """Enlarged, with the grain that makes a phone's JPEG about 3 MB. Decoding takes as long as the file is large."""
+    """Enlarged, with the grain that makes a phone's JPEG over 2 MB. Decoding takes as long as the file is large."""
     with Image.open(source) as small:
         image = small.convert("RGB").resize(_PHONE_PHOTO, Image.Resampling.BILINEAR)
     Image.blend(image, Image.effect_noise(_PHONE_PHOTO, 60).convert("RGB"), 0.05).save(path, quality=92)

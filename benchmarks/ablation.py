@@ -16,7 +16,8 @@ import numpy as np
 import torch
 
 from portion_export import evaluate
-from portion_toolkit.data import Split, read_dataset, sheet
+from portion_toolkit.data import Split, read_dataset
+from portion_toolkit.data.sheets import sheet
 from portion_toolkit.rendering import render
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
 from portion_toolkit.training.recipe import TaughtRecipe

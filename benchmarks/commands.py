@@ -20,9 +20,10 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from portion_export.benching import phone_photo
-from portion_toolkit.data import read_dataset, sheet
-from portion_toolkit.data.nutrition5k import PHOTOS, SPLIT_LISTS
+from portion_export.benchmark.measure import phone_photo
+from portion_toolkit.data import read_dataset
+from portion_toolkit.data.readers.nutrition5k import PHOTOS, SPLIT_LISTS
+from portion_toolkit.data.sheets import sheet
 
 COMMANDS = ("train", "data", "export", "predict", "eval", "bench", "bundle")
 HOMES = {

@@ -15,7 +15,7 @@ import numpy as np
 
 from ablation import spread
 from portion_export import evaluate
-from portion_toolkit.metrics import Figure, Scores
+from portion_toolkit.inference.metrics import Figure, Scores
 from portion_toolkit.training import GeoPortionRecipe, train
 
 SEEDS = 3

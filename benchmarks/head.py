@@ -14,17 +14,17 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from portion_export.gate import convert
-from portion_export.gate_photos import CHECK_PICTURES
-from portion_export.made_up import made_up_foods
+from portion_export.benchmark.timing import time_together
+from portion_export.gate.attempt import convert
+from portion_export.gate.photos import CHECK_PICTURES
+from portion_export.gate.synthetic_foods import synthetic_foods
 from portion_export.runners import open_file
 from portion_export.targets import TargetName
-from portion_export.timing import time_together
-from portion_toolkit import slots
-from portion_toolkit.card import FOOD_MASS, MASS_MAP, OWNERSHIP
-from portion_toolkit.checkpoint import Checkpoint, load_checkpoint
-from portion_toolkit.models.geoportion import GeoPortion
-from portion_toolkit.photo import load_photo
+from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP
+from portion_toolkit.artifact.checkpoint import Checkpoint, load_checkpoint
+from portion_toolkit.inference import slots
+from portion_toolkit.io.photo import load_photo
+from portion_toolkit.papers.geoportion.model import GeoPortion
 
 
 class Headless(GeoPortion):
@@ -45,7 +45,7 @@ def main() -> None:
     backbone.model.add_module("head", nn.Identity())
     card = whole.card
     pixels = load_photo(CHECK_PICTURES / "plate-03.jpg", card.image_size)
-    foods = slots.fill(card, made_up_foods(card, 5, 0), card.image_size)
+    foods = slots.fill(card, synthetic_foods(card, 5, 0), card.image_size)
 
     def exported(target: TargetName, model: Checkpoint) -> Callable[..., object]:
         with tempfile.TemporaryDirectory() as folder:

@@ -20,7 +20,7 @@ import trimesh
 from PIL import Image
 from pillow_heif import register_heif_opener
 
-from portion_export.timing import cpu_name
+from portion_export.benchmark.timing import cpu_name
 
 MEASURE = """
 import re, sys, time
@@ -29,7 +29,7 @@ import scipy.ndimage, trimesh
 from portion_toolkit.clouds import load_cloud
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.check import check
-from portion_toolkit.photo import load_photo
+from portion_toolkit.io.photo import load_photo
 peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 path, before, busy, began = Path(sys.argv[2]), peak(), time.process_time(), time.perf_counter()
 exec(sys.argv[1])

@@ -16,14 +16,14 @@ import torch
 from pydantic import BaseModel
 
 from portion_export import bench, evaluate, open_model
-from portion_toolkit import hub
-from portion_toolkit.asking import asked
-from portion_toolkit.card import FOOD_MASS
-from portion_toolkit.checkpoint import Mfp3dCheckpoint
+from portion_toolkit.artifact.card import FOOD_MASS
+from portion_toolkit.artifact.checkpoint import Mfp3dCheckpoint
 from portion_toolkit.data import label_column, read_dataset
-from portion_toolkit.estimator import answer_samples
+from portion_toolkit.inference.estimator import answer_samples
+from portion_toolkit.inference.food_queries import asked
+from portion_toolkit.inference.metrics import Figure, Scores, bootstrap, errors
+from portion_toolkit.io import hub
 from portion_toolkit.meals.nutrients import Table, open_table
-from portion_toolkit.metrics import Figure, Scores, bootstrap, errors
 from portion_toolkit.training import GeoPortionRecipe, Mfp3dRecipe, PortionNetRecipe, train
 from portion_toolkit.training.recipe import Recipe
 

@@ -22,9 +22,10 @@ import numpy as np
 from ablation import prepare, spread
 from portion_export import evaluate
 from portion_toolkit.clouds.meshes import with_meshes
-from portion_toolkit.data import Dataset, Sample, read_dataset, sheet
-from portion_toolkit.metrics import Scores
-from portion_toolkit.models.mfp3d import CloudKind
+from portion_toolkit.data import Dataset, Sample, read_dataset
+from portion_toolkit.data.sheets import sheet
+from portion_toolkit.inference.metrics import Scores
+from portion_toolkit.papers.mfp3d.model import CloudKind
 from portion_toolkit.training import Mfp3dRecipe, PortionNetRecipe, train
 
 MFP3D, PORTIONNET = Mfp3dRecipe(batch=32, epochs=30), PortionNetRecipe()

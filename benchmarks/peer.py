@@ -11,12 +11,12 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from portion_toolkit.card import Seen
-from portion_toolkit.checkpoint import load_tensors, save_tensors
+from portion_toolkit.artifact.card import Seen
+from portion_toolkit.artifact.checkpoint import load_tensors, save_tensors
 from portion_toolkit.data import Sample, label_column, read_dataset
 from portion_toolkit.data.splits import cut
-from portion_toolkit.photo import load_photo
-from portion_toolkit.training.augment import jostle
+from portion_toolkit.io.photo import load_photo
+from portion_toolkit.training.augment.transforms import jitter
 from portion_toolkit.training.device import training_device
 
 ENCODER, SIZE = "mobilenetv4_conv_small.e2400_r224_in1k", (256, 192)
@@ -66,7 +66,7 @@ def fine_tune(photos: Tensor, labels: Tensor, rate: float) -> Peer:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
     for _ in range(steps):
         rows = torch.randperm(len(photos))[:BATCH]
-        images, _ = jostle(photos[rows], labels.new_zeros(BATCH, 1, 1, 1))
+        images, _ = jitter(photos[rows], labels.new_zeros(BATCH, 1, 1, 1))
         optimiser.zero_grad()
         (peer(normalise(images)) - labels[rows] / peer.means).abs().mean().backward()
         optimiser.step()

@@ -16,12 +16,12 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from portion_export import open_model
-from portion_export.benching import phone_photo
-from portion_export.parity import compare
-from portion_export.timing import cpu_name, time_together
+from portion_export.benchmark.measure import phone_photo
+from portion_export.benchmark.timing import cpu_name, time_together
+from portion_export.gate.parity import compare
 from portion_toolkit.data import read_dataset
-from portion_toolkit.estimator import Estimator, Outputs
-from portion_toolkit.photo import fit, load_photo
+from portion_toolkit.inference.estimator import Estimator, Outputs
+from portion_toolkit.io.photo import fit, load_photo
 
 PHONES = ("photo-formats/ultra_hdr/Ultra_HDR_Samples_Originals_01.jpg", "photo-formats/pillow_heif/arrow.heic")
 # Started from a small process, because a child's peak memory counts its parent's.

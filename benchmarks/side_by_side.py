@@ -18,21 +18,21 @@ from torch import Tensor, nn
 import peer
 import stock
 from portion_export import export, open_model
-from portion_export.parity import compare
-from portion_export.plain import network_for
-from portion_export.quantize import Weights
+from portion_export.benchmark.timing import cpu_name, time_together
+from portion_export.gate.parity import compare
+from portion_export.quantize.network import Weights
+from portion_export.quantize.plain import network_for
 from portion_export.quiet import quietly
 from portion_export.targets import TARGETS
-from portion_export.timing import cpu_name, time_together
-from portion_toolkit.card import Card, Seen, dish_ports
-from portion_toolkit.checkpoint import load_checkpoint
+from portion_toolkit.artifact.card import Card, Seen, dish_ports
+from portion_toolkit.artifact.checkpoint import load_checkpoint
+from portion_toolkit.artifact.run_folder import STARTER
 from portion_toolkit.data import Sample, label_column, read_dataset
 from portion_toolkit.data.splits import cut
-from portion_toolkit.estimator import Outputs, answer_samples
-from portion_toolkit.files import size_bytes, whole_file
-from portion_toolkit.metrics import pmae
-from portion_toolkit.photo import load_photo
-from portion_toolkit.run_folder import STARTER
+from portion_toolkit.inference.estimator import Outputs, answer_samples
+from portion_toolkit.inference.metrics import pmae
+from portion_toolkit.io.files import size_bytes, whole_file
+from portion_toolkit.io.photo import load_photo
 from portion_toolkit.training import PortionNetRecipe, train
 
 PORTIONNET, PEER, FLOAT, OURS = "PortionNet", "MobileNetV4-S", "starter, stock export", "starter"

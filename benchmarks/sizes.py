@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from portion_export import export, open_model
-from portion_export.timing import time_together
+from portion_export.benchmark.timing import time_together
 from portion_toolkit.training import MobileRecipe, train
 from portion_toolkit.training.recipe import SIZES
 

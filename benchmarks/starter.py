@@ -13,14 +13,14 @@ import numpy as np
 from PIL import Image
 
 from portion_export import open_model
-from portion_export.parity import compare
+from portion_export.gate.parity import compare
 from portion_export.targets import TARGETS
-from portion_toolkit.card import MASS_MAP, REFUSAL
+from portion_toolkit.artifact.card import MASS_MAP, REFUSAL
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import unseen
-from portion_toolkit.estimator import Estimator, answer_samples, answer_with_widths
-from portion_toolkit.metrics import score
-from portion_toolkit.photo import find_photos, fit, load_upright
+from portion_toolkit.inference.estimator import Estimator, answer_samples, answer_with_widths
+from portion_toolkit.inference.metrics import score
+from portion_toolkit.io.photo import find_photos, fit, load_upright
 
 SHOWN = ("energy_kcal", "mass_g")
 ZOOMS = (0.6, 0.75, 1.33, 1.5)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from portion_export import evaluate, open_model
-from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.clouds.adding import add_clouds
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
 

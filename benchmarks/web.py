@@ -13,12 +13,12 @@ import numpy as np
 
 from browser import chromium, serving
 from portion_export import bundle, export
-from portion_export.gate import convert
+from portion_export.benchmark.timing import cpu_name
+from portion_export.gate.attempt import convert
 from portion_export.targets import TARGETS
-from portion_export.timing import cpu_name
-from portion_toolkit.checkpoint import load_checkpoint
-from portion_toolkit.photo import find_photos
-from portion_toolkit.run_folder import STARTER
+from portion_toolkit.artifact.checkpoint import load_checkpoint
+from portion_toolkit.artifact.run_folder import STARTER
+from portion_toolkit.io.photo import find_photos
 
 # The models take turns, so that whatever else the machine does slows them alike. A page's clock ticks in 0.1 ms, so
 # each time is the mean of ten calls.

@@ -13,8 +13,8 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from portion_toolkit.training.augment.backgrounds import IMAGINED, IMAGINED_SIDE
 from portion_toolkit.training.device import mixed_precision, training_device
-from portion_toolkit.training.scenery import IMAGINED, IMAGINED_SIDE
 
 CLASSIFIERS = ("resnet18.a1_in1k", "mobilenetv4_conv_small.e2400_r224_in1k")
 FOODS = [*range(923, 958), *range(959, 966), 987]

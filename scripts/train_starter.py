@@ -8,12 +8,13 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from portion_toolkit.card import Source
+from portion_toolkit.artifact.card import Source
+from portion_toolkit.artifact.run_folder import CARD, read_card
 from portion_toolkit.cli.shell import running
-from portion_toolkit.data import Dataset, Sample, read_dataset, sheet
-from portion_toolkit.files import write_text
+from portion_toolkit.data import Dataset, Sample, read_dataset
+from portion_toolkit.data.sheets import sheet
+from portion_toolkit.io.files import write_text
 from portion_toolkit.rendering import render
-from portion_toolkit.run_folder import CARD, read_card
 from portion_toolkit.training import MobileRecipe, Staging, train
 
 EMITS = ("mass_g", "energy_kcal", "fat_g", "carb_g", "protein_g")  # volume has only rendered labels

@@ -14,15 +14,17 @@ from timm.models._hub import save_for_hf
 from torch import nn
 from typer.testing import CliRunner
 
-from portion_export import export, gate
+from portion_export import export
+from portion_export.benchmark.timing import Timing
 from portion_export.cli import bench as bench_cli
 from portion_export.cli import evaluate as evaluate_cli
 from portion_export.cli import export as export_cli
 from portion_export.cli import predict as predict_cli
-from portion_export.timing import Timing
+from portion_export.gate import attempt as gate
 from portion_toolkit.cli import data as data_cli
 from portion_toolkit.cli import train as train_cli
-from portion_toolkit.data import read_dataset, sheet
+from portion_toolkit.data import read_dataset
+from portion_toolkit.data.sheets import sheet
 from portion_toolkit.rendering import render
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
 

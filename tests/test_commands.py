@@ -10,9 +10,9 @@ import pytest
 
 from conftest import command
 from portion_export import predict
-from portion_export.gate_photos import CHECK_PICTURES
+from portion_export.gate.photos import CHECK_PICTURES
 from portion_export.targets import TARGETS
-from portion_toolkit.run_folder import STARTER
+from portion_toolkit.artifact.run_folder import STARTER
 
 PICTURE = CHECK_PICTURES / "plate-03.jpg"
 

@@ -14,8 +14,8 @@ import torch
 from timm.models._hub import save_for_hf
 
 from conftest import command, draw_plates
-from portion_export.gate_photos import CHECK_PICTURES
-from portion_toolkit.files import exclusive, parts
+from portion_export.gate.photos import CHECK_PICTURES
+from portion_toolkit.io.files import exclusive, parts
 from test_format_1 import STORED
 
 RUN = STORED / "run"
@@ -51,7 +51,8 @@ def test_a_full_disk_leaves_the_earlier_export(earlier, target, cause):
 
 def test_a_kill_leaves_the_earlier_export_and_no_lock(earlier):
     before = contents(earlier / "onnx")
-    script = f"""import os, pathlib; from portion_export import export, gate
+    script = f"""import os, pathlib; from portion_export import export
+from portion_export.gate import attempt as gate
 gate.convert = lambda *given: (given[3] / "model.onnx").write_text("half") and os.kill(os.getpid(), 9)
 export({str(RUN)!r}, target="onnx", out={str(earlier)!r})"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9 and contents(earlier / "onnx") == before

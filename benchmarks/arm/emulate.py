@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from portion_export import open_model
-from portion_export.gate_photos import gate_photos
-from portion_export.parity import compare
+from portion_export.gate.parity import compare
+from portion_export.gate.photos import gate_photos
 from portion_export.targets import TARGETS, TargetName
-from portion_toolkit.card import Card
-from portion_toolkit.estimator import Outputs, answer_samples
-from portion_toolkit.photo import load_photo
-from portion_toolkit.run_folder import locate
+from portion_toolkit.artifact.card import Card
+from portion_toolkit.artifact.run_folder import locate
+from portion_toolkit.inference.estimator import Outputs, answer_samples
+from portion_toolkit.io.photo import load_photo
 
 CORES = ("cortex-a53", "cortex-a55", "cortex-a76")
 ON_ARM: tuple[TargetName, ...] = ("onnx", "executorch")

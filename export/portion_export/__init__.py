@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
-    from portion_export.benching import bench
+    from portion_export.benchmark.measure import bench
     from portion_export.bundling import bundle
     from portion_export.evaluating import evaluate
     from portion_export.exporting import export
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = ["bench", "bundle", "evaluate", "export", "open_model", "predict"]
 _HOMES = {
-    "bench": "benching",
+    "bench": "benchmark.measure",
     "bundle": "bundling",
     "evaluate": "evaluating",
     "export": "exporting",

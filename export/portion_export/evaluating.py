@@ -8,13 +8,11 @@ import numpy as np
 
 from portion_export.replacing import check_replaceable
 from portion_export.runners import open_model
-from portion_toolkit.asking import asked, labelled_foods, source_of, with_weighed_foods
-from portion_toolkit.card import CLASS_SCORES, FOOD_MASS, REFUSAL, Card, bounds
-from portion_toolkit.console import note
+from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_MASS, REFUSAL, Card, bounds
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import Selection, unseen
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import (
+from portion_toolkit.inference.estimator import (
     Estimator,
     Outputs,
     ReadsSamples,
@@ -22,9 +20,11 @@ from portion_toolkit.estimator import (
     answer_with_widths,
     require_frame_width,
 )
-from portion_toolkit.files import write_csv
+from portion_toolkit.inference.food_queries import asked, labelled_foods, source_of, with_weighed_foods
+from portion_toolkit.inference.metrics import Scores, score
+from portion_toolkit.io.console import note
+from portion_toolkit.io.files import write_csv
 from portion_toolkit.meals.nutrients import open_table
-from portion_toolkit.metrics import Scores, score
 
 if TYPE_CHECKING:
     from portion_toolkit.meals.detector import Detector
@@ -102,7 +102,7 @@ def _answer_with_widths(estimator: Estimator, samples: Sequence[Sample]) -> tupl
 
 
 def _answer_with_clouds(estimator: Estimator, samples: Sequence[Sample]) -> tuple[list[Sample], Outputs]:
-    from portion_toolkit.checkpoint import Checkpoint
+    from portion_toolkit.artifact.checkpoint import Checkpoint
     from portion_toolkit.clouds import load_cloud
     from portion_toolkit.data.check import usable
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from portion_toolkit.asking import with_densities
-from portion_toolkit.card import Card, Name
+from portion_toolkit.artifact.card import Card, Name
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
+from portion_toolkit.inference.food_queries import with_densities
+from portion_toolkit.inference.slots import learn
 from portion_toolkit.meals.nutrients import Table
 from portion_toolkit.meals.queries import checked_name
-from portion_toolkit.slots import learn
 
 NAMES = "names.json"
 MOST_NAMES = 10_000

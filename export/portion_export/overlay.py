@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageOps
 
-from portion_toolkit.files import whole_file
-from portion_toolkit.photo import Size, fitted_size, load_upright
+from portion_toolkit.io.files import whole_file
+from portion_toolkit.io.photo import Size, fitted_size, load_upright
 
 SUFFIX = ".overlay.jpg"
 _LONG_SIDE = 960

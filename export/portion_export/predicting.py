@@ -11,18 +11,18 @@ from portion_export import meal
 from portion_export.overlay import SUFFIX, write_overlay, write_ownership
 from portion_export.replacing import check_replaceable
 from portion_export.runners import open_model
-from portion_toolkit import slots
-from portion_toolkit.asking import with_densities
-from portion_toolkit.card import CLASS_SCORES, FOOD_MASS, MASS_MAP, OWNERSHIP, REFUSAL, Card, bounds
-from portion_toolkit.console import note
+from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_MASS, MASS_MAP, OWNERSHIP, REFUSAL, Card, bounds
 from portion_toolkit.data.sample import check_frame_width
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import Estimator, Outputs, given_width, require_frame_width
-from portion_toolkit.files import write_csv
 from portion_toolkit.food import Food
+from portion_toolkit.inference import slots
+from portion_toolkit.inference.estimator import Estimator, Outputs, given_width, require_frame_width
+from portion_toolkit.inference.food_queries import with_densities
+from portion_toolkit.io.console import note
+from portion_toolkit.io.files import write_csv
+from portion_toolkit.io.photo import Pixels, find_photos, load_photo, upright_size
+from portion_toolkit.io.threads import ahead
 from portion_toolkit.meals.queries import read_foods
-from portion_toolkit.photo import Pixels, find_photos, load_photo, upright_size
-from portion_toolkit.threads import ahead
 
 if TYPE_CHECKING:
     from portion_toolkit.meals.detector import Detector

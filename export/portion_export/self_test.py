@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from portion_export.parity import DRIFT_LIMITS, MAP_LIMIT, REFUSAL_TIE
-from portion_toolkit.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
-from portion_toolkit.estimator import Estimator, given_width
-from portion_toolkit.photo import load_photo
+from portion_export.gate.parity import DRIFT_LIMITS, MAP_LIMIT, REFUSAL_TIE
+from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
+from portion_toolkit.inference.estimator import Estimator, given_width
+from portion_toolkit.io.photo import load_photo
 
 # Stored on its side, at 3:2 and large enough to be decoded at half size, so that it needs most of the resize rule.
 PICTURE = Path(__file__).with_name("self_test.jpg")

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from patterns import STORED, pattern
 from portion_export import open_model
 from portion_export.overlay import over_photo
 from portion_export.self_test import PICTURE
-from portion_toolkit.photo import find_photos, load_photo
-from test_photo import STORED, pattern
+from portion_toolkit.io.photo import find_photos, load_photo
 
 HERE = Path(__file__).parent
 EXPORTS = Path(os.environ["PORTION_EXPORTS"])

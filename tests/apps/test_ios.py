@@ -28,7 +28,7 @@ from common import (
 )
 from portion_export import open_model
 from portion_export.self_test import PICTURE, PIXEL_LIMIT
-from portion_toolkit.photo import _decode
+from portion_toolkit.io.photo import _decode
 
 ROOT = os.environ.get("SWIFT_ROOT")
 ON_A_MAC = sys.platform == "darwin"
@@ -53,7 +53,7 @@ def store_pixels(photo):
     """What ImageIO hands over: the pixels as they are stored, premultiplied, and the orientation."""
     with Image.open(photo) as image, pytest.MonkeyPatch.context() as patch:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        patch.setattr("portion_toolkit.photo._turned", lambda image, _: image)
+        patch.setattr("portion_toolkit.io.photo._turned", lambda image, _: image)
         stored = _decode(image, SIZE).convert("RGBA").convert("RGBa")
     photo.with_name(f"{photo.name}.rgba").write_bytes(stored.tobytes())
     return {"width": stored.width, "height": stored.height, "orientation": orientation}

@@ -11,8 +11,8 @@ from portion_export.bundling.folder import Files, rewriting
 from portion_export.bundling.web_runtime import runtime_files
 from portion_export.self_test import PICTURE, PIXEL_LIMIT, tolerances
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import parts
-from portion_toolkit.photo import load_photo
+from portion_toolkit.io.files import parts
+from portion_toolkit.io.photo import load_photo
 
 # What an IDE leaves in a checkout's copy of an app.
 _LITTER = {".DS_Store", ".build", ".gradle", ".idea", ".kotlin", ".swiftpm", "build", "local.properties", "xcuserdata"}

@@ -7,14 +7,14 @@ from pydantic import ValidationError
 
 from portion_export.bundling.apps import APPS, AppName
 from portion_export.bundling.folder import Files
-from portion_export.report import JSON, Report
+from portion_export.gate.report import JSON, Report
 from portion_export.runners import open_file
 from portion_export.self_test import PICTURE, SelfTest, record
 from portion_export.targets import TARGETS, TargetName
-from portion_toolkit.card import Card
-from portion_toolkit.console import note
+from portion_toolkit.artifact.card import Card
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import checksum, parts
+from portion_toolkit.io.console import note
+from portion_toolkit.io.files import checksum, parts
 
 
 @dataclass(frozen=True)

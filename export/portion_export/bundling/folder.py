@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import locked, whole_folder
+from portion_toolkit.io.files import locked, whole_folder
 
 Files = dict[str, bytes]  # by path within a folder
 MANIFEST = ".portion-bundle.json"

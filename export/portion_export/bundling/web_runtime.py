@@ -8,8 +8,8 @@ import zlib
 from pathlib import Path
 
 from portion_export.bundling.folder import Files, digest
-from portion_toolkit.console import note
 from portion_toolkit.errors import InputError
+from portion_toolkit.io.console import note
 
 PACKAGE = "onnxruntime-web@1.31.1"
 # The name in the app, then that in the package's dist/ and its SHA-256. Some hosts serve .mjs as no script.

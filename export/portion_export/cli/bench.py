@@ -8,7 +8,7 @@ import typer
 from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table
 
 if TYPE_CHECKING:
-    from portion_export.benching import Benchmark, Measured
+    from portion_export.benchmark.measure import Benchmark, Measured
 
 app = new_app()
 _HEADER = ["", "load", "first call", "network", "p95", "photo to answer", "p95", "peak MB"]
@@ -26,9 +26,9 @@ def main(
 ) -> None:
     """Measure load time, latency, memory and size on this machine. An ONNX file needs no torch."""
     with running():
-        from portion_export.benching import bench
+        from portion_export.benchmark.measure import bench
         from portion_export.replacing import check_replaceable
-        from portion_toolkit.files import write_text
+        from portion_toolkit.io.files import write_text
 
         if out:
             check_replaceable(out, '"photo_bytes"', "benchmark")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from portion_toolkit.cli.shell import Json, example, new_app, running, show, suggest
-from portion_toolkit.console import note
+from portion_toolkit.io.console import note
 
 app = new_app()
 

@@ -9,7 +9,7 @@ from portion_toolkit.cli.foods import Fndds, LlmBoxes, LlmConnections, LlmGrams,
 from portion_toolkit.cli.shell import MODEL_HELP, Json, example, new_app, running, show, show_table, suggest
 
 if TYPE_CHECKING:
-    from portion_toolkit.metrics import Figure, Scores
+    from portion_toolkit.inference.metrics import Figure, Scores
 
 app = new_app()
 _TITLES = {

@@ -10,7 +10,7 @@ from portion_toolkit.cli.foods import Fndds
 from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table, suggest
 
 if TYPE_CHECKING:
-    from portion_export.report import Report
+    from portion_export.gate.report import Report
 
 app = new_app()
 _FAILURES_SHOWN = 4

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from portion_export.quiet import quietly
 from portion_export.targets import TARGETS, TargetName
+from portion_toolkit.artifact.run_folder import locate
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import Estimator
-from portion_toolkit.run_folder import locate
+from portion_toolkit.inference.estimator import Estimator
 
 
 class Operators(BaseModel):
@@ -47,7 +47,7 @@ def open_model(model: str | Path | None = None, *, accelerated: bool = False) ->
     path = locate(model)
     if exported := find_exported(path):
         return open_file(*exported)
-    from portion_toolkit.checkpoint import load_checkpoint
+    from portion_toolkit.artifact.checkpoint import load_checkpoint
 
     checkpoint = load_checkpoint(path)
     if accelerated:

@@ -14,11 +14,11 @@ from PIL import Image
 
 from portion_export.runners import Operators
 from portion_export.runners.mil import Evaluator
-from portion_toolkit.card import CARD_KEY, parse_card
+from portion_toolkit.artifact.card import CARD_KEY, parse_card
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import Outputs, feed
-from portion_toolkit.photo import Pixels
-from portion_toolkit.slots import Slots
+from portion_toolkit.inference.estimator import Outputs, feed
+from portion_toolkit.inference.slots import Slots
+from portion_toolkit.io.photo import Pixels
 
 _COLOURS = ct.proto.FeatureTypes_pb2.ImageFeatureType
 _CHANNEL_ORDER = {_COLOURS.RGB: [0, 1, 2], _COLOURS.BGR: [2, 1, 0]}

@@ -9,11 +9,11 @@ from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpoo
 from executorch.runtime import Program, Runtime
 
 from portion_export.runners import Operators
-from portion_toolkit.card import CARD_KEY, parse_card
+from portion_toolkit.artifact.card import CARD_KEY, parse_card
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import Outputs, feed
-from portion_toolkit.photo import Pixels
-from portion_toolkit.slots import Slots
+from portion_toolkit.inference.estimator import Outputs, feed
+from portion_toolkit.inference.slots import Slots
+from portion_toolkit.io.photo import Pixels
 
 # The portable kernel for one of these takes longer than the whole delegated network.
 _HEAVY = {"aten::convolution", "aten::addmm", "aten::mm", "aten::bmm", "aten::linear"}

@@ -7,10 +7,10 @@ from pathlib import Path
 import onnxruntime as ort
 
 from portion_export.runners import Operators
-from portion_toolkit.card import CARD_KEY, parse_card
-from portion_toolkit.estimator import Outputs, feed
-from portion_toolkit.photo import Pixels
-from portion_toolkit.slots import Slots
+from portion_toolkit.artifact.card import CARD_KEY, parse_card
+from portion_toolkit.inference.estimator import Outputs, feed
+from portion_toolkit.inference.slots import Slots
+from portion_toolkit.io.photo import Pixels
 
 
 class OnnxRunner:

@@ -6,11 +6,11 @@ import coremltools as ct
 import numpy as np
 import torch
 
-from portion_export.plain import network_for
-from portion_export.quantize import Weights
+from portion_export.quantize.network import Weights
+from portion_export.quantize.plain import network_for
 from portion_export.targets import Precision
-from portion_toolkit.card import CARD_KEY, FRAME_WIDTH, Card
-from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.artifact.card import CARD_KEY, FRAME_WIDTH, Card
+from portion_toolkit.artifact.checkpoint import Checkpoint
 
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:

@@ -8,12 +8,12 @@ from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import XNNPACKQuant
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-from portion_export.plain import PlainNetwork, network_for
-from portion_export.quantize import Network, Weights
-from portion_export.sensitivity import spared_layers
+from portion_export.quantize.network import Network, Weights
+from portion_export.quantize.plain import PlainNetwork, network_for
+from portion_export.quantize.sensitivity import spared_layers
 from portion_export.targets import Precision
-from portion_toolkit.card import CARD_KEY, Card
-from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.artifact.card import CARD_KEY, Card
+from portion_toolkit.artifact.checkpoint import Checkpoint
 
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:

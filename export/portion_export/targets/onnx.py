@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 from onnxscript import ir
 
-from portion_export.plain import network_for
-from portion_export.quantize import Weights
+from portion_export.quantize.network import Weights
+from portion_export.quantize.plain import network_for
 from portion_export.targets import Precision
-from portion_toolkit.card import CARD_KEY, Card
-from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.artifact.card import CARD_KEY, Card
+from portion_toolkit.artifact.checkpoint import Checkpoint
 
 _WEIGHTS = {"int8": Weights.INT8, "w8": Weights.INT8_EXPANDED, "fp16": Weights.HALF, "fp32": Weights.FLOAT}
 

@@ -14,8 +14,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from portion_toolkit.console import note, stderr
 from portion_toolkit.errors import InputError
+from portion_toolkit.io.console import note, stderr
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 MODEL_HELP = "A run folder or an exported file. Left out: the starter model."

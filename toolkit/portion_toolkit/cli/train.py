@@ -7,8 +7,8 @@ import typer
 
 from portion_toolkit.cli.foods import Fndds, LlmBoxes, LlmConnections, LlmGrams, LlmModel, LlmUrl, detector_for
 from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table, suggest
-from portion_toolkit.console import is_main_process
 from portion_toolkit.errors import InputError
+from portion_toolkit.io.console import is_main_process
 
 app = new_app()
 _APPLIES = {

@@ -10,11 +10,12 @@ from pydantic import BaseModel
 from portion_toolkit.clouds import load_cloud
 from portion_toolkit.clouds.meshes import with_meshes
 from portion_toolkit.clouds.scan import as_ply
-from portion_toolkit.console import track
-from portion_toolkit.data import Sample, read_dataset, sheet
+from portion_toolkit.data import Sample, read_dataset
+from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import own_folder, whole_file
-from portion_toolkit.photo import fingerprint
+from portion_toolkit.io.console import track
+from portion_toolkit.io.files import own_folder, whole_file
+from portion_toolkit.io.photo import fingerprint
 
 ZOEDEPTH = "Intel/zoedepth-nyu-kitti"
 

@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from portion_toolkit.files import check_size
+from portion_toolkit.io.files import check_size
 
 MAX_BYTES = 1_000_000_000
 MAX_POINTS = 20_000_000  # and as many faces

@@ -10,7 +10,7 @@ from PIL import Image
 from portion_toolkit.clouds.cloud import FEWEST, Cloud, Floats, make_cloud
 from portion_toolkit.data.sample import Sample
 from portion_toolkit.errors import InputError
-from portion_toolkit.photo import FORMATS, Size, opened, upright, upright_size
+from portion_toolkit.io.photo import FORMATS, Size, opened, upright, upright_size
 
 _LONG_SIDE = 320  # of the depth that is used, at most
 _PHONE_FOCAL = 0.75  # a phone's main camera, in long sides

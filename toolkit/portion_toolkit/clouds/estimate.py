@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from portion_toolkit import hub
 from portion_toolkit.errors import InputError, require
-from portion_toolkit.photo import load_upright
+from portion_toolkit.io import hub
+from portion_toolkit.io.photo import load_upright
 
 MEDIAN = 10_000  # of every map
 _STRIDE = 32

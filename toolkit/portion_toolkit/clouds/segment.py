@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from portion_toolkit import hub
 from portion_toolkit.errors import require
+from portion_toolkit.io import hub
+from portion_toolkit.io.photo import Pixels, Size
 from portion_toolkit.models.encoders import planar
 from portion_toolkit.models.finder import look_for_food
 from portion_toolkit.models.mobile import Mobile
-from portion_toolkit.photo import Pixels, Size
 
 _MEAN, _STD = torch.tensor([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]]).view(2, 3, 1, 1)
 _MOST_PROMPTS = 32

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from portion_toolkit.console import note, track
-from portion_toolkit.data import ecustfd, folder, fpb, metafood3d, nutrition5k, nutritionverse, sheet, simplefood45
+from portion_toolkit.data.readers import ecustfd, folder, fpb, metafood3d, nutrition5k, nutritionverse, simplefood45
 from portion_toolkit.data.sample import Dataset, Sample, Split, label_column
+from portion_toolkit.data.sheets import sheet
 from portion_toolkit.data.splits import without_leaks
 from portion_toolkit.errors import InputError, listed
-from portion_toolkit.photo import fingerprint
-from portion_toolkit.threads import ahead
+from portion_toolkit.io.console import note, track
+from portion_toolkit.io.photo import fingerprint
+from portion_toolkit.io.threads import ahead
 
 __all__ = ["Dataset", "Sample", "Split", "label_column", "pool", "read_dataset", "read_with_faults"]
 

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, computed_field
 
-from portion_toolkit.card import QUANTITIES
+from portion_toolkit.artifact.card import QUANTITIES
 from portion_toolkit.clouds import load_cloud
 from portion_toolkit.clouds.depth import read_mask
-from portion_toolkit.console import note, track
 from portion_toolkit.data import Sample, label_column, pool, read_with_faults
 from portion_toolkit.data.splits import plates
 from portion_toolkit.errors import InputError, listed
-from portion_toolkit.photo import check_photo, upright_size
-from portion_toolkit.threads import ahead
+from portion_toolkit.io.console import note, track
+from portion_toolkit.io.photo import check_photo, upright_size
+from portion_toolkit.io.threads import ahead
 
 _TIMES_THE_LARGE = 5  # how far past the 95th percentile a label is unusual
 _DENSITIES = (0.02, 2.5)  # g/mL, from below popcorn to above salt

@@ -9,11 +9,11 @@ import requests
 from pydantic import BaseModel
 from requests.adapters import HTTPAdapter, Retry
 
-from portion_toolkit.console import track
-from portion_toolkit.data.nutrition5k import DEPTH, PHOTOS, SPLIT_LISTS
+from portion_toolkit.data.readers.nutrition5k import DEPTH, PHOTOS, SPLIT_LISTS
 from portion_toolkit.errors import InputError, listed
-from portion_toolkit.files import own_folder, whole_file
-from portion_toolkit.threads import ahead
+from portion_toolkit.io.console import track
+from portion_toolkit.io.files import own_folder, whole_file
+from portion_toolkit.io.threads import ahead
 
 NUTRITION5K_URL = "https://storage.googleapis.com/nutrition5k_dataset/nutrition5k_dataset"
 _METADATA = ("dish_metadata_cafe1.csv", "dish_metadata_cafe2.csv", "ingredients_metadata.csv")

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from portion_toolkit.card import Source
+from portion_toolkit.artifact.card import Source
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
 

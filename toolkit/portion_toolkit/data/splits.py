@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from portion_toolkit.card import Seen
-from portion_toolkit.console import note
+from portion_toolkit.artifact.card import Seen
 from portion_toolkit.data.sample import Sample, Split
 from portion_toolkit.errors import InputError
+from portion_toolkit.io.console import note
 
 Selection = Literal["train", "val", "test", "all"]
 HELD_OUT_SHARE = 0.1  # of the photos, for validation and again for test

@@ -13,13 +13,13 @@ from filelock import FileLock
 from PIL import Image
 
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import write_text
 from portion_toolkit.food import Food
+from portion_toolkit.io.cache import user_cache
+from portion_toolkit.io.files import write_text
+from portion_toolkit.io.photo import Size, load_upright, upright_size
 from portion_toolkit.meals.boxes import WORDING, Convention, convention_of
-from portion_toolkit.meals.cache import user_cache
 from portion_toolkit.meals.endpoint import Endpoint, EndpointError, NoAnswer, Reply
 from portion_toolkit.meals.prompt import Prompt
-from portion_toolkit.photo import Size, load_upright, upright_size
 
 __all__ = ["Detector", "EndpointError"]
 

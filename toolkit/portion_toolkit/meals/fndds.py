@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import own_folder, whole_file
-from portion_toolkit.meals.cache import user_cache
+from portion_toolkit.io.cache import user_cache
+from portion_toolkit.io.files import own_folder, whole_file
 
 FNDDS_URL = "https://www.ars.usda.gov/ARSUserFiles/80400530/apps"
 MAIN = ("energy_kcal", "fat_g", "carb_g", "protein_g")
@@ -98,7 +98,7 @@ def _latest(folder: Path, title: str) -> Path | None:
 
 
 def _read(values: Path, portions: Path | None) -> Columns:
-    from portion_toolkit.data.workbook import read_rows
+    from portion_toolkit.data.sheets.workbook import read_rows
 
     rows = [row for row in read_rows(values, (_CODE, _DESCRIPTION, "energy (kcal)")) if row[_CODE] != ""]
     titles = {key: title for title in rows[0] if (key := _key(title))}

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from portion_toolkit.errors import InputError, listed
-from portion_toolkit.files import check_size
 from portion_toolkit.food import Box, Food
+from portion_toolkit.io.files import check_size
 from portion_toolkit.meals import words
 
 MAX_FOODS = 64

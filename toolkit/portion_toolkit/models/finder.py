@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from portion_toolkit.io.photo import Size
 from portion_toolkit.models.mobile import Mobile, normalise
-from portion_toolkit.photo import Size
 
 
 @torch.no_grad()

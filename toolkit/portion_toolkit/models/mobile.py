@@ -5,11 +5,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.card import CLASS_SCORES, MASS_MAP, PATCH, REFUSAL, Card, bounds
+from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, PATCH, REFUSAL, Card, bounds
 from portion_toolkit.errors import InputError
-from portion_toolkit.models.judge import USUAL_WIDTH_CM, Judge
+from portion_toolkit.io.photo import Size
 from portion_toolkit.models.pointnet import adapter
-from portion_toolkit.photo import Size
+from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM, Uncertainty
 from portion_toolkit.quantization.chain import trace
 
 # One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
@@ -105,7 +105,7 @@ class Head(nn.Module):
         self.amount = nn.Linear(width, len(means))
         self.classify = nn.Linear(width, classes) if classes else None
         self.adapter = adapter(width, geometry) if geometry else None
-        self.judge = Judge(width, len(means)) if judges else None
+        self.judge = Uncertainty(width, len(means)) if judges else None
         if geometry:
             self.steer = nn.Linear(geometry, len(means), bias=False)
             nn.init.zeros_(self.steer.weight)

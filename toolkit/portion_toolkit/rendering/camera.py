@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from portion_toolkit.photo import Size
+from portion_toolkit.io.photo import Size
 from portion_toolkit.rendering.shapes import Shape, noise
 
 mi.set_variant("scalar_rgb")  # the others need LLVM or CUDA, and compile each new scene

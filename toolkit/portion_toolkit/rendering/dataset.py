@@ -10,15 +10,16 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel
 
-from portion_toolkit.card import QUANTITIES, Source
+from portion_toolkit.artifact.card import QUANTITIES, Source
 from portion_toolkit.clouds.cloud import POINTS
 from portion_toolkit.clouds.scan import as_ply, on_surface
-from portion_toolkit.console import track
-from portion_toolkit.data import Dataset, Sample, sheet
+from portion_toolkit.data import Dataset, Sample
+from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError, require
-from portion_toolkit.files import own_folder, whole_file, write_text
 from portion_toolkit.food import Food
-from portion_toolkit.photo import find_photos, fingerprint, load_upright
+from portion_toolkit.io.console import track
+from portion_toolkit.io.files import own_folder, whole_file, write_text
+from portion_toolkit.io.photo import find_photos, fingerprint, load_upright
 from portion_toolkit.rendering.dish import Served, new_plate, serve
 from portion_toolkit.rendering.shapes import find_scans, linear, load_scan
 from portion_toolkit.rendering.snacks import serve_snacks, side_plate

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from portion_toolkit.card import REFUSAL, Card
+from portion_toolkit.artifact.card import REFUSAL, Card
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.data.sample import weighed
 from portion_toolkit.data.splits import plates
-from portion_toolkit.estimator import given_width
-from portion_toolkit.models.judge import FLOOR, Judge
+from portion_toolkit.inference.estimator import given_width
+from portion_toolkit.io.photo import load_ahead
 from portion_toolkit.models.mobile import Mobile, normalise
-from portion_toolkit.photo import load_ahead
+from portion_toolkit.models.uncertainty import FLOOR, Uncertainty
 
 COVERAGE = 0.9
 _FAMILIAR_PHOTOS = 1024
@@ -63,7 +63,7 @@ def calibrate(model: Mobile, card: Card, training: Sequence[Sample], validation:
         judge.spread[1] = _spread(model, judge, measured, found[given], widths[given])
 
 
-def _spread(model: Mobile, judge: Judge, samples: Sequence[Sample], features: Tensor, widths: Tensor) -> Tensor:
+def _spread(model: Mobile, judge: Uncertainty, samples: Sequence[Sample], features: Tensor, widths: Tensor) -> Tensor:
     """Split conformal prediction. Photos of one plate err partly alike, so they count for less than their number."""
     outputs, widening, spreads = model.head(features, widths), judge.widening(features.mean((2, 3)))[:, 0].numpy(), []
     for name, mean in model.head.means.items():

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 import timm
 
-from portion_toolkit.card import (
+from portion_toolkit.artifact.card import (
     CLASS_SCORES,
     FOOD_MASS,
     QUANTITIES,
@@ -19,12 +19,12 @@ from portion_toolkit.card import (
     dish_ports,
     tool_versions,
 )
-from portion_toolkit.checkpoint import Checkpoint
+from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.data import Sample, Split, label_column
 from portion_toolkit.data.sample import weighed
 from portion_toolkit.errors import InputError
-from portion_toolkit.estimator import answer_samples, answer_with_widths
-from portion_toolkit.metrics import pmae, score_foods
+from portion_toolkit.inference.estimator import answer_samples, answer_with_widths
+from portion_toolkit.inference.metrics import pmae, score_foods
 from portion_toolkit.models.encoders import create_encoder
 from portion_toolkit.training.recipe import GeoPortionRecipe, MobileRecipe, PortionNetRecipe, Recipe
 

@@ -12,7 +12,7 @@ from accelerate import Accelerator
 from accelerate.utils import InitProcessGroupKwargs, broadcast, check_cuda_p2p_ib_support
 from torch import Tensor, nn
 
-from portion_toolkit.hub import best_device
+from portion_toolkit.io.hub import best_device
 
 _PATIENCE = timedelta(hours=24)  # the other processes wait while the first fills the caches
 

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from portion_toolkit.models.encoders import planar
+from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.device import mixed_precision
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.recipe import Recipe
-from portion_toolkit.training.rows import Rows
 
 VIEWS = ((), (3,), (2,), (2, 3))  # the axes of [B, C, H, W] that each is flipped along
 
 
-def encode_once(job: Job[Recipe], photos: Rows, encode: Callable[[Tensor], Tensor], views: int) -> Rows:
+def encode_once(job: Job[Recipe], photos: RowCache, encode: Callable[[Tensor], Tensor], views: int) -> RowCache:
     """Row `views * n + v` is view v of photo n."""
     at_once = 1 if job.device.type == "cpu" else 16
 
@@ -32,4 +32,4 @@ def encode_once(job: Job[Recipe], photos: Rows, encode: Callable[[Tensor], Tenso
 
     with torch.no_grad():
         shape = encode(planar(photos[torch.arange(1)].to(job.device))).shape[1:]
-    return Rows(job.work / "encoded.bin", "Encoding photos", (views * len(photos), *shape), np.float16, rows)
+    return RowCache(job.work / "encoded.bin", "Encoding photos", (views * len(photos), *shape), np.float16, rows)

@@ -9,15 +9,15 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from portion_toolkit.card import PATCH
+from portion_toolkit.artifact.card import PATCH
 from portion_toolkit.clouds import POINTS, load_cloud
 from portion_toolkit.data import Sample
-from portion_toolkit.photo import Size, fit
-from portion_toolkit.threads import ahead
-from portion_toolkit.training.augment import turned
+from portion_toolkit.io.photo import Size, fit
+from portion_toolkit.io.threads import ahead
+from portion_toolkit.training.augment.transforms import turned
+from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.recipe import Recipe
-from portion_toolkit.training.rows import Rows
 
 _TEMPERATURE = 4
 _TYPICAL_HEIGHT_M = 0.02
@@ -47,7 +47,7 @@ class Clouds:
         def rows(start: int) -> Iterator[np.ndarray]:
             return (done.result() for done in ahead(row, job.samples[start:]))
 
-        self.rows = Rows(
+        self.rows = RowCache(
             job.work / "clouds.bin", "Making clouds", (len(job.samples), sum(self.parts)), np.float32, rows
         )
 

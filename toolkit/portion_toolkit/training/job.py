@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from portion_toolkit.card import Card
+from portion_toolkit.artifact.card import Card
 from portion_toolkit.data import Sample, label_column
-from portion_toolkit.models.judge import USUAL_WIDTH_CM
-from portion_toolkit.photo import fitted_width_cm, load_ahead
+from portion_toolkit.io.photo import fitted_width_cm, load_ahead
+from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM
+from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.recipe import Recipe
-from portion_toolkit.training.rows import Rows
 
 SOURCE = (448, 336)  # the frame that `mobile`'s photos are kept in, whatever size the model takes
 GRID = (12, 16)  # the rows and columns of their maps
@@ -40,10 +40,10 @@ class Job(Generic[R_co]):
         numbers: dict[str | None, int] = {name: n for n, name in enumerate(self.card.classes)}
         return torch.tensor([numbers.get(sample.food, -1) for sample in self.samples], device=self.device)
 
-    def photos(self) -> Rows:
+    def photos(self) -> RowCache:
         """[N, H, W, 3], decoded once."""
         size, paths = self.card.image_size, [sample.photo for sample in self.samples]
-        return Rows(
+        return RowCache(
             self.work / "photos.bin",
             "Decoding photos",
             (len(paths), size[1], size[0], 3),

@@ -5,11 +5,11 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from portion_toolkit.artifact.run_folder import PLAN, WEIGHTS
 from portion_toolkit.clouds.adding import cloud_identity
 from portion_toolkit.data import Sample, Split
 from portion_toolkit.errors import InputError
-from portion_toolkit.photo import fingerprint
-from portion_toolkit.run_folder import PLAN, WEIGHTS
+from portion_toolkit.io.photo import fingerprint
 from portion_toolkit.training.recipe import GeoPortionRecipe, Mfp3dRecipe, MobileRecipe, Recipe
 
 Plan = dict[str, object]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, get_args
 
-from portion_toolkit.card import CLASS_SCORES, FOOD_PATCH, QUANTITIES
+from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_PATCH, QUANTITIES
 from portion_toolkit.clouds.adding import ZOEDEPTH
 from portion_toolkit.clouds.cloud import POINTS
 from portion_toolkit.errors import InputError
-from portion_toolkit.models.mfp3d import CloudKind
+from portion_toolkit.papers.mfp3d.model import CloudKind
 
 SIZES = {"small": (128, 96), "base": (192, 144), "large": (256, 192)}  # of the phone model's input
 

@@ -12,26 +12,26 @@ from typing import TYPE_CHECKING, Any
 import torch
 from accelerate.utils import broadcast_object_list
 
-from portion_toolkit.asking import asked, source_of, with_weighed_foods
-from portion_toolkit.card import Card, Foods
-from portion_toolkit.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from portion_toolkit.console import note
+from portion_toolkit.artifact.card import Card, Foods
+from portion_toolkit.artifact.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from portion_toolkit.artifact.run_folder import CARD, PLAN, PRIVATE, WORK, locate, read_card, write_held_out
 from portion_toolkit.data import Sample, Split, pool, read_dataset
 from portion_toolkit.data.check import usable
 from portion_toolkit.data.splits import cut
 from portion_toolkit.errors import InputError
-from portion_toolkit.files import exclusive, visible, write_text
+from portion_toolkit.inference.food_queries import asked, source_of, with_weighed_foods
+from portion_toolkit.io.console import note
+from portion_toolkit.io.files import exclusive, visible, write_text
 from portion_toolkit.meals.nutrients import open_table
-from portion_toolkit.reconstruction import has_cloud
-from portion_toolkit.run_folder import CARD, PLAN, PRIVATE, WORK, locate, read_card, write_held_out
+from portion_toolkit.papers.geoportion.stages import GeoPortionRun
+from portion_toolkit.papers.mfp3d.reconstruction import has_cloud
+from portion_toolkit.papers.mfp3d.stages import Mfp3dRun
+from portion_toolkit.papers.portionnet.stages import PortionNetRun
 from portion_toolkit.training.describe import inherited_seen, measure, new_card
 from portion_toolkit.training.device import accelerator, training_device
-from portion_toolkit.training.geoportion import GeoPortionRun
 from portion_toolkit.training.job import Job
-from portion_toolkit.training.mfp3d import Mfp3dRun
-from portion_toolkit.training.mobile import MobileRun
+from portion_toolkit.training.mobile.stages import MobileRun
 from portion_toolkit.training.plan import Plan, check_same_plan, make_plan
-from portion_toolkit.training.portionnet import PortionNetRun
 from portion_toolkit.training.recipe import GeoPortionRecipe, Mfp3dRecipe, MobileRecipe, Recipe
 
 if TYPE_CHECKING:

@@ -9,17 +9,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from portion_toolkit.data import Sample
+from portion_toolkit.io.photo import load_ahead
 from portion_toolkit.models.mobile import Mobile, normalise
-from portion_toolkit.photo import load_ahead
-from portion_toolkit.reconstruction import fitted_mask_share
+from portion_toolkit.papers.mfp3d.reconstruction import fitted_mask_share
+from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.job import GRID, SOURCE, Job
 from portion_toolkit.training.recipe import Recipe
-from portion_toolkit.training.rows import Rows
 
 
 class Targets(NamedTuple):
     # [N, Q + 4 + C, h, w]: amounts whose mean is the label; how much of each quarter of a patch is food; features.
-    maps: Rows
+    maps: RowCache
     weighed: Tensor  # [N]: whether a photo has any label
     quantities: int
     components: int
@@ -47,7 +47,7 @@ def gather(job: Job[Recipe], labels: Tensor, look: Look, components: int) -> Tar
             yield torch.cat([amounts, food, features], 1)[0].cpu().numpy()
 
     shape = (count, quantities + 4 + components, *GRID)
-    maps = Rows(job.work / "maps.bin", "Teacher, labelling", shape, np.float32, scaled)
+    maps = RowCache(job.work / "maps.bin", "Teacher, labelling", shape, np.float32, scaled)
     return Targets(maps, labels.isfinite().any(1), quantities, components)
 
 

@@ -1,0 +1,52 @@
+"""Which photos the gate compares on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from portion_export.gate.synthetic_foods import synthetic_foods
+from portion_toolkit.artifact.card import Card
+from portion_toolkit.artifact.run_folder import read_held_out
+from portion_toolkit.data import Sample, read_dataset
+from portion_toolkit.data.splits import unseen
+from portion_toolkit.errors import InputError
+from portion_toolkit.inference.food_queries import asked
+from portion_toolkit.io.console import note
+from portion_toolkit.meals.nutrients import Table
+
+CHECK_PICTURES = Path(__file__).parents[1] / "check_pictures"
+ENOUGH = 30
+
+
+def gate_photos(run: Path, card: Card, data: Path | None, table: Table | None = None) -> list[Sample]:
+    """A per-food model is also asked about no foods and about the most, on the first photo."""
+    samples = _photos(run, card, data)
+    if not card.foods:
+        return samples
+    samples = [
+        sample
+        if sample.foods
+        else replace(sample, labels={}, foods=synthetic_foods(card, min(1 + n % 4, card.slots), n))
+        for n, sample in enumerate(samples if data is None else asked(samples, card.slots, table=table))
+    ]
+    first = replace(samples[0], labels={})
+    ends = [replace(first, ref=f"{first.ref}, {n} foods", foods=synthetic_foods(card, n, 0)) for n in (0, card.slots)]
+    return samples + ends
+
+
+def _photos(run: Path, card: Card, data: Path | None) -> list[Sample]:
+    """Photos that neither training nor calibration saw, and the rendered pictures that top up too small a set."""
+    if data is None:
+        given = unseen(read_held_out(run), card.seen, "all")
+    else:
+        samples = read_dataset(data).samples
+        given = unseen(samples, card.seen, "test")
+        if len(given) < ENOUGH:
+            given = unseen(samples, card.seen, "all")
+        if not given:
+            raise InputError(f"The model trained on every plate in {data}. The gate needs photos that it has not seen.")
+    if len(given) >= ENOUGH:
+        return given
+    pictures = sorted(CHECK_PICTURES.glob("*.jpg"))
+    if given:
+        note(f"Only {len(given)} photos to check on: adding {len(pictures)} rendered pictures.")
+    return given + [Sample(photo=picture, ref=f"rendered {picture.stem}", rendered=True) for picture in pictures]

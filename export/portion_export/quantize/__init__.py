@@ -1,0 +1,1 @@
+"""From a float model to the network that a target converts, in fewer bits."""

@@ -1,0 +1,1 @@
+"""From a model and photos to answers, and how good they are."""

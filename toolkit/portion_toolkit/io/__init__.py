@@ -1,0 +1,1 @@
+"""Photos, colour, whole-or-absent files, caches and the console."""

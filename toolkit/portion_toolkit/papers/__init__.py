@@ -1,0 +1,1 @@
+"""The published methods, each with its model and its recipe."""

@@ -1,0 +1,1 @@
+"""GeoPortion: grams for each food that is named."""

@@ -1,0 +1,198 @@
+"""The `geoportion` recipe: a head on cached tokens, first with a scalar volume and then with the structured one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from portion_toolkit.artifact.card import FOOD_INPUTS, Card, food_ports
+from portion_toolkit.artifact.checkpoint import Checkpoint, load_checkpoint
+from portion_toolkit.artifact.run_folder import STARTER, read_card
+from portion_toolkit.data import Sample
+from portion_toolkit.errors import InputError
+from portion_toolkit.food import Food
+from portion_toolkit.inference import slots
+from portion_toolkit.io.photo import upright_size
+from portion_toolkit.models.encoders import planar
+from portion_toolkit.models.finder import look_for_food
+from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.papers.geoportion.model import Architecture, GeoPortion, Head, Slots, Weighed
+from portion_toolkit.training.cache import RowCache
+from portion_toolkit.training.describe import once, pretrained_encoders, use_pretrained
+from portion_toolkit.training.device import mixed_precision
+from portion_toolkit.training.frozen import VIEWS, encode_once
+from portion_toolkit.training.job import Job
+from portion_toolkit.training.loop import fit
+from portion_toolkit.training.optimisers import Steps
+from portion_toolkit.training.recipe import GeoPortionRecipe
+
+_STATISTICS_PHOTOS = 256
+
+
+class GeoPortionRun:
+    def __init__(self, job: Job[GeoPortionRecipe], start: Checkpoint | None, teacher: None = None) -> None:
+        self.job, self.warm, recipe, card = job, start is not None, job.recipe, job.card
+        starter = read_card(STARTER)  # which says where the plate is bare
+        card.pretrained = once([*card.pretrained, *starter.pretrained, *starter.training_data])
+        foods = [food for sample in job.samples for food in sample.foods]
+        encoders: list[nn.Module] = []
+        if start:
+            assert start.card.foods and card.foods
+            card.foods.names, card.foods.mean_g = dict(start.card.foods.names), start.card.foods.mean_g
+            shape = Architecture.model_validate(start.card.architecture)
+        else:
+            use_pretrained(card, "names", recipe.name_encoder)
+            encoders, (name,) = pretrained_encoders(card, [recipe.encoder], card.image_size)
+            parts = {part: getattr(recipe, part) for part in ("width", "layers", "context", "ownership", "heights")}
+            shape = Architecture(encoder=name, boxes=False, densities=False, **parts)
+        shape.boxes |= any(food.box for food in foods)
+        shape.densities |= any(food.density for food in foods)
+        if not shape.boxes:
+            card.limits.append("It trained without boxes, so it ignores them and goes by each food's name.")
+        card.architecture = shape.model_dump()
+        _describe_names(card, foods, fresh=start is None)
+        card.inputs, card.outputs = food_ports(card.image_size, recipe.slots, _embedding_size(card))
+        self.model = GeoPortion(card, encoders, recipe.dropout)
+        if start:
+            self.model.load_state_dict(start.model.state_dict())
+
+    def train(self) -> None:
+        job, recipe, head = self.job, self.job.recipe, self.model.head
+        self.model.to(job.device).eval()
+        objective = Objective(job, self.model)
+        if not self.warm:
+            objective.standardise()
+        scalar = 1 if not head.shape.ownership else 0 if self.warm else recipe.warm_start
+        for title, structured, share in (("scalar volume", False, scalar), ("structured volume", True, 1 - scalar)):
+            head.train().structured = structured
+            if share:
+                fit(
+                    f"GeoPortion, {title}",
+                    head,
+                    objective,
+                    photos=len(job.samples),
+                    epochs=share * job.epochs,
+                    batch=recipe.batch,
+                    accumulate=recipe.accumulate,
+                    steps=Steps(learning_rate=recipe.learning_rate, clip=1.0),
+                    seed=recipe.seed,
+                    state=job.work / f"{title.split()[0]}.safetensors",
+                    replay=objective.tokens.kept is not None,
+                )
+        head.structured = head.shape.ownership
+
+    def finish(self, validation: list[Sample]) -> Checkpoint:
+        return Checkpoint(self.job.card, self.model.cpu().eval())
+
+
+class Objective(nn.Module):
+    def __init__(self, job: Job[GeoPortionRecipe], model: GeoPortion) -> None:
+        super().__init__()
+        self.recipe, self.device, card = job.recipe, job.device, job.card
+        self.head: Head = model.head
+        self.bare = _bare_patches(job, photos := job.photos(), self.head.grid)
+        self.tokens = encode_once(job, photos, lambda pixels: model.encoders(pixels)[:, 1:], job.recipe.views)
+        self.tokens.keep_on(job.device)
+        filled = [slots.fill(card, sample.foods, upright_size(sample.photo)) for sample in job.samples]
+        self.slots = [torch.from_numpy(np.concatenate([each[port] for each in filled])) for port in FOOD_INPUTS]
+        self.slots = [part.to(job.device) for part in self.slots]
+        grams = np.full((len(filled), card.slots), np.nan, np.float32)
+        for row, sample in zip(grams, job.samples, strict=True):
+            row[: len(sample.foods)] = [food.mass_g for food in sample.foods]
+        self.grams = torch.from_numpy(grams).to(job.device)
+
+    def standardise(self) -> None:
+        some = torch.linspace(0, len(self.tokens) - 1, min(len(self.tokens), _STATISTICS_PHOTOS)).long()
+        spread, centre = torch.std_mean(self.tokens[some].float(), (0, 1))
+        self.head.centre.copy_(centre)
+        self.head.gain.copy_(1 / (spread + 1e-3))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        recipe, centre, rows = self.recipe, self.head.centre, rows.to(self.device)
+        view = torch.randint(recipe.views, rows.shape, device=self.device)
+        tokens = self.tokens[recipe.views * rows + view].to(self.device).float()
+        tokens = centre + (tokens - centre) * F.dropout(torch.ones_like(tokens[:, :1]), recipe.token_dropout)
+        asked = as_detected(flipped(Slots(*(part[rows] for part in self.slots)), view), recipe)
+        grams = self.grams[rows]
+        if self.device.type == "cpu":  # the slots that no photo of this batch fills would take most of the time
+            used = max(1, int(self.slots[3][rows].sum(1).max()))
+            asked, grams = Slots(*(part[:, :used] for part in asked)), grams[:, :used]
+        with mixed_precision():
+            found = self.head(tokens, asked)
+        loss = food_loss(found, grams, asked.present, recipe)
+        if self.head.structured:
+            loss = loss + recipe.stray * stray_loss(found.volumes, self.bare[rows, view], asked.present)
+        return loss
+
+
+def flipped(asked: Slots, view: Tensor) -> Slots:
+    """With its boxes where they are in each photo's view."""
+    x0, y0, x1, y1 = asked.boxes.unbind(2)
+    across, down, boxed = view[:, None] % 2 == 1, view[:, None] >= 2, x1 > x0
+    sides = [(across, x0, x1), (down, y0, y1), (across, x1, x0), (down, y1, y0)]
+    return asked._replace(boxes=torch.stack([torch.where(flip & boxed, 1 - far, own) for flip, own, far in sides], 2))
+
+
+def as_detected(asked: Slots, recipe: GeoPortionRecipe) -> Slots:
+    """As an LLM would give them: boxes a little off, other words, and some boxes, ranges and foods missing."""
+    names, boxes, densities, present = asked
+
+    def kept(dropped: float) -> Tensor:
+        return torch.rand_like(present)[..., None] >= dropped
+
+    sizes = (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2)
+    boxes = (boxes + sizes * (recipe.jitter * torch.randn_like(boxes)).clamp(-0.4, 0.4)).clamp(0, 1)
+    names = names + recipe.name_noise * torch.randn_like(names) / names.shape[2] ** 0.5
+    share = recipe.dropped
+    return Slots(names, boxes * kept(share), densities * kept(2 * share), present * kept(recipe.missed)[..., 0])
+
+
+def food_loss(found: Weighed, grams: Tensor, present: Tensor, recipe: GeoPortionRecipe) -> Tensor:
+    """Match and mask: only a food with a label adds to the mass terms, and every food to the density's hinge."""
+    matched, grams = present * grams.isfinite(), grams.nan_to_num(1)
+    in_logs = F.smooth_l1_loss((found.grams + 1e-2).log(), (grams + 1e-2).log(), reduction="none", beta=0.1)
+    error = in_logs + recipe.linear * F.smooth_l1_loss(found.grams, grams, reduction="none")
+    together = ((found.grams - grams) * matched).sum(1).abs().sum()
+    return ((error * matched + recipe.hinge * found.implausible * present).sum() + recipe.dish * together) / len(grams)
+
+
+def stray_loss(volumes: Tensor, bare: Tensor, present: Tensor) -> Tensor:
+    """The share of each food that lies where there is none. ViT tokens know the whole photo, so it would be much."""
+    return ((volumes * bare[..., None]).sum(1) / (volumes.sum(1) + 1e-6) * present).sum() / len(present)
+
+
+def _bare_patches(job: Job[GeoPortionRecipe], photos: RowCache, grid: tuple[int, int]) -> Tensor:
+    """[N, views, P]: 1 where the starter finds next to no grams."""
+    starter, found = load_checkpoint(STARTER), []
+    finder = starter.model.to(job.device)
+    assert isinstance(finder, Mobile)
+    for rows in torch.arange(len(photos)).split(16):
+        grams, _ = look_for_food(finder, starter.card.image_size, planar(photos[rows]))
+        bare = 1 - (20 * F.interpolate(grams, grid, mode="bilinear")).clamp(0, 1)
+        found.append(torch.stack([bare.flip(axes).flatten(1) for axes in VIEWS[: job.recipe.views]], 1).half())
+    return torch.cat(found)
+
+
+def _describe_names(card: Card, foods: Sequence[Food], fresh: bool) -> None:
+    assert card.foods is not None
+    if not (grams := [food.mass_g for food in foods if food.mass_g]):
+        raise InputError(f"None of the foods to train on, which are {card.foods.trained_on}, has a weight.")
+    if fresh:
+        card.foods.mean_g = float(np.mean(grams))
+    slots.learn(card, foods)
+    by_name = defaultdict(list)
+    for food in foods:
+        by_name[slots.key(food.name)].append(food)
+    for name, alike in by_name.items():
+        weights, ranges = [f.mass_g for f in alike if f.mass_g], [f.density for f in alike if f.density]
+        found = {"mean_g": round(float(np.mean(weights)), 1)} if weights else {}
+        found |= {"density": tuple(np.median(ranges, 0).round(3).tolist())} if ranges else {}  # type: ignore[dict-item]
+        card.foods.names[name] = card.foods.names[name].model_copy(update=found)
+
+
+def _embedding_size(card: Card) -> int:
+    assert card.foods is not None
+    return len(next(iter(card.foods.names.values())).embedding)

@@ -1,0 +1,1 @@
+"""MFP3D: a point cloud and a masked photo."""

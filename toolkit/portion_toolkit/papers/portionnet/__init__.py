@@ -1,0 +1,1 @@
+"""PortionNet: image encoders, and an adapter that stands in for a point cloud."""

@@ -1,0 +1,152 @@
+"""The `portionnet` recipe: dual-mode training, in which the adapter learns to stand in for the cloud teacher."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from portion_toolkit.artifact.card import PATCH, Card
+from portion_toolkit.artifact.checkpoint import Checkpoint
+from portion_toolkit.data import Sample
+from portion_toolkit.errors import InputError
+from portion_toolkit.io.console import note
+from portion_toolkit.papers.portionnet.gradnorm import GradNorm
+from portion_toolkit.papers.portionnet.model import TOKEN, Architecture, PortionNet
+from portion_toolkit.training.augment.transforms import jitter
+from portion_toolkit.training.describe import pretrained_encoders
+from portion_toolkit.training.device import mixed_precision
+from portion_toolkit.training.frozen import VIEWS, encode_once
+from portion_toolkit.training.geometry import Clouds, distillation_loss, height_loss
+from portion_toolkit.training.job import Job
+from portion_toolkit.training.loop import fit
+from portion_toolkit.training.optimisers import Steps, one_cycle
+from portion_toolkit.training.recipe import PortionNetRecipe
+
+_IMPORTANCE = {"mass_g": 0.4, "volume_ml": 0.4, "energy_kcal": 0.6}
+_MACRO_IMPORTANCE = 0.1
+_LARGE = 20_000_000  # parameters
+_GRADNORM_RATE = 0.025
+_VIEWS = 2  # what frozen encoders see of a photo: itself and its mirror image
+
+
+class PortionNetRun:
+    def __init__(self, job: Job[PortionNetRecipe], start: Checkpoint | None, teacher: None = None) -> None:
+        self.job, recipe, card = job, job.recipe, job.card
+        taught = any(sample.has_cloud for sample in job.samples)
+        pointnet = list(recipe.pointnet) if taught else []  # one that did not train with the rest would be of no use
+        if start:
+            shape = Architecture.model_validate(start.card.architecture)
+            card.architecture = shape.model_copy(
+                update={"pointnet": pointnet and (shape.pointnet or pointnet)}
+            ).model_dump()
+            self.model = PortionNet(card)
+            _carry_over(start, card, self.model)
+            return
+        encoders, names = pretrained_encoders(card, recipe.encoders, card.image_size)
+        shape = Architecture(encoders=names, width=recipe.width, pointnet=pointnet, points=recipe.points)
+        card.architecture = shape.model_dump()
+        self.model = PortionNet(card, encoders).eval()
+        try:
+            self.model(torch.zeros(card.inputs[0].shape))
+        except (RuntimeError, AssertionError, AttributeError, ValueError) as error:
+            raise InputError(
+                f"{' or '.join(names)} gives no map of patches for a photo of this size: {error}"
+            ) from None
+
+    def train(self) -> None:
+        job, recipe, model = self.job, self.job.recipe, self.model
+        large = sum(weight.numel() for weight in model.encoders.parameters()) > _LARGE
+        if large and job.device.type == "cpu" and not recipe.freeze_encoders:
+            note("Fine-tuning these encoders takes hours on a CPU. --freeze-encoders takes minutes.")
+        model.to(job.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        objective = _Objective(job, model).to(job.device)
+        learning = [part for part in model.children() if not (recipe.freeze_encoders and part is model.encoders)]
+        steps = Steps(
+            learning_rate=recipe.learning_rate,
+            own_rates={model.encoders: recipe.encoder_rate, objective.balance: _GRADNORM_RATE},
+            weight_decay=0.01,
+            clip=1.0,
+            schedule=one_cycle,
+        )
+        fit(
+            "PortionNet",
+            nn.ModuleList([*learning, objective.balance, objective.height]),
+            objective,
+            photos=len(job.samples),
+            epochs=job.epochs,
+            batch=recipe.batch,
+            accumulate=recipe.accumulate,
+            steps=steps,
+            seed=recipe.seed,
+            state=job.work / "portionnet.safetensors",
+        )
+
+    def finish(self, validation: list[Sample]) -> Checkpoint:
+        self.job.card.training["frozen_encoders"] = self.job.recipe.freeze_encoders
+        return Checkpoint(self.job.card, self.model.cpu().eval())
+
+
+class _Objective(nn.Module):
+    def __init__(self, job: Job[PortionNetRecipe], model: PortionNet) -> None:
+        super().__init__()
+        self.job, self.model, recipe = job, model, job.recipe
+        self.photos, self.labels, self.classes = job.photos(), job.labels(), job.classes()
+        self.clouds = Clouds(job, model.points) if any(sample.has_cloud for sample in job.samples) else None
+        self.cached = None
+        if recipe.freeze_encoders:
+            self.cached = encode_once(job, self.photos, model.encoders.eval().requires_grad_(False), _VIEWS)
+        importance = [_IMPORTANCE.get(name, _MACRO_IMPORTANCE) for name in job.card.quantities]
+        self.importance = torch.tensor(importance, device=job.device)
+        taught = self.clouds is not None
+        self.balance = GradNorm(
+            {
+                "class": recipe.classification * bool(job.card.classes),
+                "amounts": recipe.regression,
+                "distillation": recipe.distillation * taught,
+                "heights": recipe.heights * taught,
+            }
+        )
+        self.height = nn.Linear(model.width, (TOKEN // PATCH) ** 2)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        model, clouds, device = self.model, self.clouds, self.job.device
+        heights = clouds.heights(rows) if clouds else torch.zeros(len(rows), 2, 1, 1, device=device)
+        losses = {}
+        with mixed_precision():
+            if self.cached is None:
+                images, moved = jitter(self.photos[rows].to(device), heights)
+                encoded, heights = model.encoders(images), heights if moved is None else moved
+            else:
+                view = int(torch.randint(_VIEWS, ()))
+                encoded, heights = self.cached[_VIEWS * rows + view].to(device).float(), heights.flip(VIEWS[view])
+            rgb = model.project(encoded)
+            adapted = model.adapter(rgb)
+
+            multimodal = torch.rand(()) >= self.job.recipe.rgb_only
+            taught = clouds.present[rows] & multimodal if clouds else torch.zeros(len(rows), dtype=torch.bool)
+            parts = [model.estimate(rgb[~taught], adapted[~taught])] if not taught.all() else []
+            if clouds and model.teacher and taught.any():
+                geometry = model.teacher(*clouds.points(rows[taught]))
+                parts.append(model.estimate(rgb[taught], geometry))
+                losses["distillation"] = distillation_loss(adapted[taught, 0], geometry[:, 0])
+            if heights[:, 1].any():
+                fine = self.height(adapted[:, 1:]).transpose(1, 2).unflatten(2, (heights.shape[2] * PATCH // TOKEN, -1))
+                losses["heights"] = height_loss(F.pixel_shuffle(fine, TOKEN // PATCH)[:, 0], heights)
+
+        rows = torch.cat([rows[~taught], rows[taught]])
+        amounts, wanted = torch.cat([part[0] for part in parts]), self.labels[rows]
+        if (known := wanted.isfinite()).any():
+            wanted = wanted.nan_to_num()
+            error = (amounts - wanted).abs() + F.huber_loss(amounts, wanted, reduction="none", delta=0.5)
+            losses["amounts"] = (self.importance * (error * known).sum(0) / known.sum(0).clamp_min(1)).sum()
+        if (self.classes[rows] >= 0).any():
+            logits = torch.cat([part[1] for part in parts if part[1] is not None])
+            losses["class"] = F.cross_entropy(logits, self.classes[rows], ignore_index=-1, label_smoothing=0.05)
+        return self.balance(losses, model.project[-1].weight)
+
+
+def _carry_over(start: Checkpoint, card: Card, model: PortionNet) -> None:
+    """A head starts afresh if its outputs have changed."""
+    fresh: tuple[str, ...] = () if card.classes == start.card.classes else ("heads.classify",)
+    fresh += () if card.quantities == start.card.quantities else ("heads.size", "heads.energy")
+    tensors = {name: tensor for name, tensor in start.model.state_dict().items() if not name.startswith(fresh)}
+    model.load_state_dict(tensors, strict=False)

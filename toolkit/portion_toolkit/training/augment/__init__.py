@@ -1,0 +1,1 @@
+"""Augmentation: changes of light and view, and whole scenes with exact labels."""

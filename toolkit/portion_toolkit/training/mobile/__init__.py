@@ -1,0 +1,1 @@
+"""The `mobile` recipe: a small CNN for phones, distilled from a ViT."""

@@ -21,8 +21,8 @@ from portion_export.gate.synthetic_foods import synthetic_foods
 from portion_export.runners import open_file
 from portion_export.targets import TargetName
 from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP
-from portion_toolkit.artifact.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.inference import slots
+from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.papers.geoportion.model import GeoPortion
 

@@ -26,7 +26,7 @@ MEASURE = """
 import re, sys, time
 from pathlib import Path
 import scipy.ndimage, trimesh
-from portion_toolkit.clouds import load_cloud
+from portion_toolkit.data.point_clouds import load_cloud
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.check import check
 from portion_toolkit.io.photo import load_photo

@@ -17,8 +17,8 @@ from pydantic import BaseModel
 
 from portion_export import bench, evaluate, open_model
 from portion_toolkit.artifact.card import FOOD_MASS
-from portion_toolkit.artifact.checkpoint import Mfp3dCheckpoint
 from portion_toolkit.data import label_column, read_dataset
+from portion_toolkit.inference.checkpoint import Mfp3dCheckpoint
 from portion_toolkit.inference.estimator import answer_samples
 from portion_toolkit.inference.food_queries import asked
 from portion_toolkit.inference.metrics import Figure, Scores, bootstrap, errors

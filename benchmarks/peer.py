@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from portion_toolkit.artifact.card import Seen
-from portion_toolkit.artifact.checkpoint import load_tensors, save_tensors
+from portion_toolkit.artifact.tensors import load_tensors, save_tensors
 from portion_toolkit.data import Sample, label_column, read_dataset
 from portion_toolkit.data.splits import cut
 from portion_toolkit.io.photo import load_photo

@@ -25,10 +25,10 @@ from portion_export.quantize.plain import network_for
 from portion_export.quiet import quietly
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card, Seen, dish_ports
-from portion_toolkit.artifact.checkpoint import load_checkpoint
 from portion_toolkit.artifact.run_folder import STARTER
 from portion_toolkit.data import Sample, label_column, read_dataset
 from portion_toolkit.data.splits import cut
+from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.inference.estimator import Outputs, answer_samples
 from portion_toolkit.inference.metrics import pmae
 from portion_toolkit.io.files import size_bytes, whole_file

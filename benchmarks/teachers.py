@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from portion_export import evaluate, open_model
-from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.clouds.adding import add_clouds
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
 
 LARGE = PortionNetRecipe(freeze_encoders=True, accumulate=1, points=256)

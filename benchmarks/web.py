@@ -16,8 +16,8 @@ from portion_export import bundle, export
 from portion_export.benchmark.timing import cpu_name
 from portion_export.gate.attempt import convert
 from portion_export.targets import TARGETS
-from portion_toolkit.artifact.checkpoint import load_checkpoint
 from portion_toolkit.artifact.run_folder import STARTER
+from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.io.photo import find_photos
 
 # The models take turns, so that whatever else the machine does slows them alike. A page's clock ticks in 0.1 ms, so

@@ -102,9 +102,9 @@ def _answer_with_widths(estimator: Estimator, samples: Sequence[Sample]) -> tupl
 
 
 def _answer_with_clouds(estimator: Estimator, samples: Sequence[Sample]) -> tuple[list[Sample], Outputs]:
-    from portion_toolkit.artifact.checkpoint import Checkpoint
-    from portion_toolkit.clouds import load_cloud
     from portion_toolkit.data.check import usable
+    from portion_toolkit.data.point_clouds import load_cloud
+    from portion_toolkit.inference.checkpoint import Checkpoint
 
     if not (isinstance(estimator, Checkpoint) and estimator.takes_clouds):
         raise InputError("Only the run folder of a portionnet model that trained with clouds can be given them.")

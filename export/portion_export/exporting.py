@@ -11,9 +11,9 @@ from portion_export.gate.report import HTML, JSON, Report, write_report
 from portion_export.name_table import NAMES, add_names, write_names
 from portion_export.runners import find_exported
 from portion_export.targets import TARGETS, Precision, TargetName
-from portion_toolkit.artifact.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.artifact.run_folder import locate, read_card
 from portion_toolkit.errors import InputError
+from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.io.console import note
 from portion_toolkit.io.files import checksum, exclusive, parts, size_bytes, visible, whole_folder
 from portion_toolkit.meals.nutrients import open_table

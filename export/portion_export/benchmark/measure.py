@@ -110,7 +110,7 @@ def measure(setting: Setting, photo: Path) -> Measured:
     path = locate(setting.model)
     exported = find_exported(path)
     with quietly():
-        import_module(f"portion_export.runners.{exported[0]}" if exported else "portion_toolkit.artifact.checkpoint")
+        import_module(f"portion_export.runners.{exported[0]}" if exported else "portion_toolkit.inference.checkpoint")
     found = Measured(**dict(setting), size_bytes=size_bytes(exported[1] if exported else path / WEIGHTS))
     began = time.perf_counter()
     estimator = _open(setting, path)

@@ -16,8 +16,8 @@ from portion_export.runners import Runner, open_file
 from portion_export.self_test import record
 from portion_export.targets import TARGETS, Precision, TargetName
 from portion_toolkit.artifact.card import Exported, tool_versions
-from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.data import Sample
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.inference.estimator import Outputs, answer_samples, answer_with_widths
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from portion_export.gate.synthetic_foods import synthetic_foods
 from portion_toolkit.artifact.card import Card
-from portion_toolkit.artifact.run_folder import read_held_out
 from portion_toolkit.data import Sample, read_dataset
+from portion_toolkit.data.held_out import read_held_out
 from portion_toolkit.data.splits import unseen
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.food_queries import asked

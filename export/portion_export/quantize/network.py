@@ -9,7 +9,7 @@ import torch.ao.quantization.fx._decomposed  # registers the quantize operators 
 from torch import Tensor, nn
 
 from portion_toolkit.artifact.card import Card
-from portion_toolkit.artifact.checkpoint import Checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO, Mobile, normalise
 from portion_toolkit.quantization.chain import INPUT, Chain, Conv, Link, Step
 from portion_toolkit.quantization.weights import int8_weight

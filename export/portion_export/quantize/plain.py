@@ -8,7 +8,7 @@ from torch.nn.utils import parametrize
 
 from portion_export.quantize.network import Network, StoredWeight, Weights, example_inputs
 from portion_export.quantize.sensitivity import spared_layers, weighted_layers
-from portion_toolkit.artifact.checkpoint import Checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.models.encoders import planar as to_planar
 from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.papers.geoportion.model import GeoPortion

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_export.gate.synthetic_foods import synthetic_foods
-from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.inference import slots
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.papers.geoportion.model import GeoPortion
 from portion_toolkit.papers.portionnet.model import PortionNet
 from portion_toolkit.quantization.weights import int8_weight

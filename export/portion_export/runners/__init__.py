@@ -47,7 +47,7 @@ def open_model(model: str | Path | None = None, *, accelerated: bool = False) ->
     path = locate(model)
     if exported := find_exported(path):
         return open_file(*exported)
-    from portion_toolkit.artifact.checkpoint import load_checkpoint
+    from portion_toolkit.inference.checkpoint import load_checkpoint
 
     checkpoint = load_checkpoint(path)
     if accelerated:

@@ -10,7 +10,7 @@ from portion_export.quantize.network import Weights
 from portion_export.quantize.plain import network_for
 from portion_export.targets import Precision
 from portion_toolkit.artifact.card import CARD_KEY, FRAME_WIDTH, Card
-from portion_toolkit.artifact.checkpoint import Checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
 
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:

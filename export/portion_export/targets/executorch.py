@@ -13,7 +13,7 @@ from portion_export.quantize.plain import PlainNetwork, network_for
 from portion_export.quantize.sensitivity import spared_layers
 from portion_export.targets import Precision
 from portion_toolkit.artifact.card import CARD_KEY, Card
-from portion_toolkit.artifact.checkpoint import Checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
 
 
 def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:

@@ -9,7 +9,7 @@ from portion_export.quantize.network import Weights
 from portion_export.quantize.plain import network_for
 from portion_export.targets import Precision
 from portion_toolkit.artifact.card import CARD_KEY, Card
-from portion_toolkit.artifact.checkpoint import Checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
 
 _WEIGHTS = {"int8": Weights.INT8, "w8": Weights.INT8_EXPANDED, "fp16": Weights.HALF, "fp32": Weights.FLOAT}
 

@@ -17,7 +17,7 @@ from portion_export.gate import attempt as gate
 from portion_export.gate.photos import CHECK_PICTURES
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card, dish_ports
-from portion_toolkit.artifact.checkpoint import Checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.io.photo import find_photos, load_photo
 from portion_toolkit.models.mobile import Mobile, normalise
 from portion_toolkit.quantization.chain import trace

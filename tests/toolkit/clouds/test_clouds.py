@@ -9,9 +9,9 @@ import trimesh
 from PIL import Image
 
 from conftest import command, write_csv
-from portion_toolkit.clouds import load_cloud
 from portion_toolkit.clouds.adding import add_clouds
 from portion_toolkit.data import Sample, read_dataset
+from portion_toolkit.data.point_clouds import load_cloud
 from portion_toolkit.errors import InputError
 from portion_toolkit.training import train
 from tiny_models import zoedepth

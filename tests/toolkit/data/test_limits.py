@@ -13,15 +13,15 @@ import pytest
 import trimesh
 from PIL import Image
 
-from portion_toolkit.clouds.scan import read_scan
+from portion_toolkit.data.point_clouds.scan import read_scan
 from portion_toolkit.errors import InputError
 
 CAPPED = """
 import json, re, resource, sys
 from pathlib import Path
 import trimesh
-from portion_toolkit.clouds import load_cloud
-from portion_toolkit.clouds.depth import read_mask
+from portion_toolkit.data.point_clouds import load_cloud
+from portion_toolkit.data.point_clouds.depth import read_mask
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.photo import load_photo

@@ -12,13 +12,13 @@ from PIL import Image
 
 from conftest import command, write_csv
 from portion_export import evaluate, predict
-from portion_toolkit.artifact.checkpoint import load_checkpoint
 from portion_toolkit.artifact.run_folder import STARTER
 from portion_toolkit.clouds.estimate import DepthEstimator
 from portion_toolkit.clouds.segment import Segmenter, food_chances, joined, prompts_for
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError
+from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.models.encoders import planar
 from portion_toolkit.papers.mfp3d.reconstruction import fitted_mask, given_cloud, lifted

@@ -17,10 +17,10 @@ from mock_llm import MockLLM, foods, says
 from portion_export import bundle, evaluate, export, open_model, predict
 from portion_export.gate.parity import compare
 from portion_export.gate.photos import gate_photos
-from portion_toolkit.artifact.checkpoint import load_checkpoint
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
+from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.inference.estimator import answer_samples
 from portion_toolkit.meals import name_encoder
 from portion_toolkit.meals.detector import Detector

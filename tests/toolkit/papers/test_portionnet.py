@@ -13,8 +13,8 @@ from conftest import command, draw_plates
 from portion_export import evaluate, export, open_model
 from portion_export.quantize import sensitivity
 from portion_export.quantize.sensitivity import spared_layers, weighted_layers
-from portion_toolkit.clouds import load_cloud
 from portion_toolkit.data import read_dataset
+from portion_toolkit.data.point_clouds import load_cloud
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.models.encoders import Encoder, create_encoder

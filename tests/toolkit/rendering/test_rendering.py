@@ -8,9 +8,9 @@ from PIL import Image
 
 from conftest import command
 from portion_toolkit import errors
-from portion_toolkit.clouds import load_cloud
-from portion_toolkit.clouds.depth import from_depth
 from portion_toolkit.data import read_dataset
+from portion_toolkit.data.point_clouds import load_cloud
+from portion_toolkit.data.point_clouds.depth import from_depth
 from portion_toolkit.errors import InputError
 from portion_toolkit.rendering import dataset, render
 from portion_toolkit.rendering.dish import new_plate, serve

@@ -1,16 +1,12 @@
 """The layout of a run folder. Whatever holds a photo or a local path is under `private/`, so the rest can be shared."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from portion_toolkit.artifact.card import Card, parse_card
-from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
-from portion_toolkit.io.console import note
 from portion_toolkit.io.files import write_text
-from portion_toolkit.io.photo import fingerprint
 
 STARTER = Path(__file__).parents[1] / "starter"
 CARD = "card.json"
@@ -22,7 +18,6 @@ HELD_OUT = "private/held_out.json"
 LOCAL_MODELS = "private/local_models.json"
 
 _FOLDERS = TypeAdapter(dict[str, str])
-_SAMPLES = TypeAdapter(list[Sample])
 
 
 def locate(model: str | Path | None) -> Path:
@@ -53,23 +48,3 @@ def write_card(run: Path, card: Card) -> None:
         (run / PRIVATE).mkdir(exist_ok=True)
         write_text(run / LOCAL_MODELS, _FOLDERS.dump_json(card.local_models).decode())
     write_text(run / CARD, card.model_dump_json(indent=1) + "\n")
-
-
-def write_held_out(run: Path, samples: Sequence[Sample]) -> None:
-    write_text(run / HELD_OUT, _SAMPLES.dump_json([sample.absolute() for sample in samples]).decode())
-
-
-def read_held_out(run: Path) -> list[Sample]:
-    """The run's validation and test photos, as far as they are still on this machine and unchanged."""
-    if not (run / HELD_OUT).is_file():
-        return []
-    try:
-        listed = _SAMPLES.validate_json((run / HELD_OUT).read_bytes())
-    except ValidationError:
-        raise InputError(f"{run / HELD_OUT} is damaged. Name the photos with --data instead.") from None
-    present = [
-        sample for sample in listed if sample.photo.is_file() and fingerprint(sample.photo) == sample.fingerprint
-    ]
-    if gone := len(listed) - len(present):
-        note(f"{gone} of the run's {len(listed)} held-out photos have moved or changed. --data can point to them.")
-    return present

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from portion_toolkit.clouds import load_cloud
 from portion_toolkit.clouds.meshes import with_meshes
-from portion_toolkit.clouds.scan import as_ply
 from portion_toolkit.data import Sample, read_dataset
+from portion_toolkit.data.point_clouds import load_cloud
+from portion_toolkit.data.point_clouds.scan import as_ply
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.console import track

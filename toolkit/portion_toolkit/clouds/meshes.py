@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from portion_toolkit.clouds.scan import SUFFIXES
 from portion_toolkit.data import Sample
+from portion_toolkit.data.point_clouds.scan import SUFFIXES
 from portion_toolkit.errors import InputError
 
 # Beside the photo's name: a file, or the folder that TripoSR was told to write in.

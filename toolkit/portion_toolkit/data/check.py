@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, computed_field
 
 from portion_toolkit.artifact.card import QUANTITIES
-from portion_toolkit.clouds import load_cloud
-from portion_toolkit.clouds.depth import read_mask
 from portion_toolkit.data import Sample, label_column, pool, read_with_faults
+from portion_toolkit.data.point_clouds import load_cloud
+from portion_toolkit.data.point_clouds.depth import read_mask
 from portion_toolkit.data.splits import plates
 from portion_toolkit.errors import InputError, listed
 from portion_toolkit.io.console import note, track

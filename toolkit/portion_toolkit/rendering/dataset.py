@@ -11,9 +11,9 @@ from PIL import Image
 from pydantic import BaseModel
 
 from portion_toolkit.artifact.card import QUANTITIES, Source
-from portion_toolkit.clouds.cloud import POINTS
-from portion_toolkit.clouds.scan import as_ply, on_surface
 from portion_toolkit.data import Dataset, Sample
+from portion_toolkit.data.point_clouds.cloud import POINTS
+from portion_toolkit.data.point_clouds.scan import as_ply, on_surface
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError, require
 from portion_toolkit.food import Food

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from portion_toolkit.clouds.scan import on_surface
+from portion_toolkit.data.point_clouds.scan import on_surface
 from portion_toolkit.rendering.foods import FOODS, IN_100_G, amounts
 from portion_toolkit.rendering.shapes import Shape, joined, serving, sphere
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from portion_toolkit.clouds.cloud import check_metres
-from portion_toolkit.clouds.scan import SUFFIXES, read_scan
+from portion_toolkit.data.point_clouds.cloud import check_metres
+from portion_toolkit.data.point_clouds.scan import SUFFIXES, read_scan
 from portion_toolkit.errors import InputError
 from portion_toolkit.rendering.foods import Food
 

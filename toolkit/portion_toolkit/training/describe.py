@@ -19,10 +19,10 @@ from portion_toolkit.artifact.card import (
     dish_ports,
     tool_versions,
 )
-from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.data import Sample, Split, label_column
 from portion_toolkit.data.sample import weighed
 from portion_toolkit.errors import InputError
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.inference.estimator import answer_samples, answer_with_widths
 from portion_toolkit.inference.metrics import pmae, score_foods
 from portion_toolkit.models.encoders import create_encoder

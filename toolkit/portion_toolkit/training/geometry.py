@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import PATCH
-from portion_toolkit.clouds import POINTS, load_cloud
 from portion_toolkit.data import Sample
+from portion_toolkit.data.point_clouds import POINTS, load_cloud
 from portion_toolkit.io.photo import Size, fit
 from portion_toolkit.io.threads import ahead
 from portion_toolkit.training.augment.transforms import turned

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from portion_toolkit.artifact.checkpoint import load_tensors, prefixed, save_tensors, under
+from portion_toolkit.artifact.tensors import load_tensors, prefixed, save_tensors, under
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.console import note, track
 from portion_toolkit.training.device import accelerator, copy_from_main, slow_layers_in_float32

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from portion_toolkit.artifact.checkpoint import under
+from portion_toolkit.artifact.tensors import under
 from portion_toolkit.training.muon import Muon
 
 

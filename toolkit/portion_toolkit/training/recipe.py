@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, get_args
 
 from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_PATCH, QUANTITIES
 from portion_toolkit.clouds.adding import ZOEDEPTH
-from portion_toolkit.clouds.cloud import POINTS
+from portion_toolkit.data.point_clouds.cloud import POINTS
 from portion_toolkit.errors import InputError
 from portion_toolkit.papers.mfp3d.model import CloudKind
 

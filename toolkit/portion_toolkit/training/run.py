@@ -13,12 +13,13 @@ import torch
 from accelerate.utils import broadcast_object_list
 
 from portion_toolkit.artifact.card import Card, Foods
-from portion_toolkit.artifact.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from portion_toolkit.artifact.run_folder import CARD, PLAN, PRIVATE, WORK, locate, read_card, write_held_out
+from portion_toolkit.artifact.run_folder import CARD, PLAN, PRIVATE, WORK, locate, read_card
 from portion_toolkit.data import Sample, Split, pool, read_dataset
 from portion_toolkit.data.check import usable
+from portion_toolkit.data.held_out import write_held_out
 from portion_toolkit.data.splits import cut
 from portion_toolkit.errors import InputError
+from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from portion_toolkit.inference.food_queries import asked, source_of, with_weighed_foods
 from portion_toolkit.io.console import note
 from portion_toolkit.io.files import exclusive, visible, write_text

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import FOOD_INPUTS, Card, food_ports
-from portion_toolkit.artifact.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.artifact.run_folder import STARTER, read_card
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
 from portion_toolkit.inference import slots
+from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.io.photo import upright_size
 from portion_toolkit.models.encoders import planar
 from portion_toolkit.models.finder import look_for_food

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from portion_toolkit.artifact.card import Card
-from portion_toolkit.clouds import load_cloud
-from portion_toolkit.clouds.cloud import POINTS, Floats
-from portion_toolkit.clouds.depth import read_mask
 from portion_toolkit.clouds.estimate import MEDIAN, DepthEstimator
-from portion_toolkit.clouds.scan import from_scan
 from portion_toolkit.clouds.segment import Segmenter
 from portion_toolkit.data import Sample
+from portion_toolkit.data.point_clouds import load_cloud
+from portion_toolkit.data.point_clouds.cloud import POINTS, Floats
+from portion_toolkit.data.point_clouds.depth import read_mask
+from portion_toolkit.data.point_clouds.scan import from_scan
 from portion_toolkit.errors import InputError
 from portion_toolkit.io import hub
 from portion_toolkit.io.cache import user_cache

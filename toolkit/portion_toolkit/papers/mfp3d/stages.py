@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from portion_toolkit.artifact.checkpoint import Checkpoint, Mfp3dCheckpoint, load_checkpoint
 from portion_toolkit.artifact.run_folder import STARTER
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
+from portion_toolkit.inference.checkpoint import Checkpoint, Mfp3dCheckpoint, load_checkpoint
 from portion_toolkit.io.console import note
 from portion_toolkit.io.photo import load_ahead
 from portion_toolkit.papers.mfp3d.model import MFP3D, Architecture, shrunk_size

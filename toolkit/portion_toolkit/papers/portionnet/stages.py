@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import PATCH, Card
-from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.io.console import note
 from portion_toolkit.papers.portionnet.gradnorm import GradNorm
 from portion_toolkit.papers.portionnet.model import TOKEN, Architecture, PortionNet

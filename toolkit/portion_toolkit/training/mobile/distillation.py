@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import PATCH
-from portion_toolkit.artifact.checkpoint import Checkpoint, Mfp3dCheckpoint, as_tensors
-from portion_toolkit.clouds import load_cloud
 from portion_toolkit.data import Sample
+from portion_toolkit.data.point_clouds import load_cloud
+from portion_toolkit.inference.checkpoint import Checkpoint, Mfp3dCheckpoint, as_tensors
 from portion_toolkit.io.photo import Pixels, load_ahead
 from portion_toolkit.models.pointnet import PointNet, mlp
 from portion_toolkit.papers.mfp3d.model import MFP3D

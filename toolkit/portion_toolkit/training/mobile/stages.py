@@ -8,8 +8,8 @@ import timm
 import torch
 from torch import nn
 
-from portion_toolkit.artifact.checkpoint import Checkpoint
 from portion_toolkit.data import Sample
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.io.console import note
 from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.quantization.ranges import fit_ranges

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from portion_toolkit.clouds.cloud import FEWEST, Cloud, Floats, make_cloud
+from portion_toolkit.data.point_clouds.cloud import FEWEST, Cloud, Floats, make_cloud
 from portion_toolkit.data.sample import Sample
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.photo import FORMATS, Size, opened, upright, upright_size

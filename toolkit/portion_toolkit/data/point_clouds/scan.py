@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from portion_toolkit.clouds.cloud import POINTS, Cloud, Floats, make_cloud
-from portion_toolkit.clouds.declared import check_scan
+from portion_toolkit.data.point_clouds.cloud import POINTS, Cloud, Floats, make_cloud
+from portion_toolkit.data.point_clouds.declared import check_scan
 from portion_toolkit.errors import InputError
 
 if TYPE_CHECKING:

@@ -6,18 +6,16 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.artifact.run_folder import CARD, WEIGHTS, read_card, write_card
-from portion_toolkit.clouds import Cloud
+from portion_toolkit.artifact.tensors import load_tensors, save_tensors
 from portion_toolkit.data import Sample
+from portion_toolkit.data.point_clouds import Cloud
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.estimator import Outputs, feed
 from portion_toolkit.inference.slots import Slots
-from portion_toolkit.io.files import whole_file
 from portion_toolkit.io.hub import best_device
 from portion_toolkit.io.photo import Pixels
 from portion_toolkit.models.encoders import planar
@@ -120,23 +118,3 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         return (Mfp3dCheckpoint if isinstance(model, MFP3D) else Checkpoint)(card, model.eval())
     except (RuntimeError, LookupError, ValueError, TypeError, AssertionError):
         raise InputError(f"{folder / WEIGHTS} does not hold the model that {CARD} describes.") from None
-
-
-def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    with whole_file(path) as scratch:
-        scratch.write_bytes(save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}))
-
-
-def load_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(path)
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"{path} is missing or damaged: {error}.") from None
-
-
-def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
-
-
-def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}

@@ -18,9 +18,9 @@ import torch
 from portion_export import evaluate
 from portion_toolkit.data import Split, read_dataset
 from portion_toolkit.data.sheets import sheet
+from portion_toolkit.recipes.settings import TaughtRecipe
 from portion_toolkit.rendering import render
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
-from portion_toolkit.training.recipe import TaughtRecipe
 
 SCENES: dict[Split, int] = {"train": 1100, "val": 150, "test": 350}
 RECIPE = PortionNetRecipe(

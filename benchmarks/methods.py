@@ -18,14 +18,14 @@ from pydantic import BaseModel
 from portion_export import bench, evaluate, open_model
 from portion_toolkit.artifact.card import FOOD_MASS
 from portion_toolkit.data import label_column, read_dataset
-from portion_toolkit.inference.checkpoint import Mfp3dCheckpoint
 from portion_toolkit.inference.estimator import answer_samples
 from portion_toolkit.inference.food_queries import asked
 from portion_toolkit.inference.metrics import Figure, Scores, bootstrap, errors
 from portion_toolkit.io import hub
 from portion_toolkit.meals.nutrients import Table, open_table
+from portion_toolkit.papers.mfp3d.checkpoint import Mfp3dCheckpoint
+from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training import GeoPortionRecipe, Mfp3dRecipe, PortionNetRecipe, train
-from portion_toolkit.training.recipe import Recipe
 
 RECIPES: dict[str, Recipe] = {
     "mfp3d": Mfp3dRecipe(batch=32, epochs=60),

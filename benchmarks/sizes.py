@@ -9,7 +9,7 @@ import numpy as np
 from portion_export import export, open_model
 from portion_export.benchmark.timing import time_together
 from portion_toolkit.training import MobileRecipe, train
-from portion_toolkit.training.recipe import SIZES
+from portion_toolkit.training.mobile.recipe import SIZES
 
 
 def main() -> None:

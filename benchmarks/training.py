@@ -33,9 +33,9 @@ from portion_export.benchmark.timing import cpu_name
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.inference.checkpoint import load_checkpoint
+from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, loop, train
 from portion_toolkit.training.device import training_device
-from portion_toolkit.training.recipe import Recipe
 
 T = TypeVar("T")
 _WARM_UP = 2  # steps

@@ -131,5 +131,5 @@ def test_predicting_from_onnx_loads_no_torch_and_turns_telemetry_off(starter_exp
 
 
 def test_training_loads_no_exporter():
-    loaded = modules_after("import portion_toolkit.training")
+    loaded = modules_after("from portion_toolkit.training import train")
     assert "torch" in loaded and not {"executorch", "coremltools", "onnx", "onnxruntime", "portion_export"} & loaded

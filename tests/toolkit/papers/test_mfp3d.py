@@ -12,17 +12,18 @@ from PIL import Image
 
 from conftest import command, write_csv
 from portion_export import evaluate, predict
-from portion_toolkit.artifact.run_folder import STARTER
 from portion_toolkit.clouds.estimate import DepthEstimator
 from portion_toolkit.clouds.segment import Segmenter, food_chances, joined, prompts_for
 from portion_toolkit.data import Sample, read_dataset
+from portion_toolkit.data.point_clouds.masks import fitted_mask
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.models.encoders import planar
-from portion_toolkit.papers.mfp3d.reconstruction import fitted_mask, given_cloud, lifted
+from portion_toolkit.papers.mfp3d.reconstruction import given_cloud, lifted
 from portion_toolkit.training import Mfp3dRecipe, MobileRecipe, train
+from portion_toolkit.training.pretrained import food_finder
 from tiny_models import sam, zoedepth
 
 
@@ -129,10 +130,11 @@ def test_outlines_of_food_are_joined_and_the_plate_is_not():
 
 
 def test_the_starter_points_sam_at_the_food(scenes):
-    starter, hits = load_checkpoint(STARTER), []
+    finder, _ = food_finder()
+    hits = []
     for sample in read_dataset(scenes).samples[:20]:
         image = planar(torch.from_numpy(load_photo(sample.photo, (256, 192)))[None])
-        x, y = (256 * prompts_for(food_chances(starter.model, starter.card.image_size, image))).long().T
+        x, y = (256 * prompts_for(food_chances(finder, image))).long().T
         hits.append(fitted_mask(sample, (256, 192))[y, x].mean())
     assert np.mean(hits) > 0.5
 

@@ -250,4 +250,3 @@ def test_the_default_name_encoder_is_clip_and_its_absence_is_named(meals, tiny_t
     monkeypatch.setattr(name_encoder.hub, "load", offline)
     done = command("train", meals, "--recipe", "geoportion", "--encoder", tiny_teacher, "--out", tmp_path)
     assert done.exit_code == 2 and "name encoder openai/clip-vit-base-patch32 cannot be loaded" in done.stderr
-    assert "--cloud does not apply" in command("train", meals, "--cloud", "mesh", "--out", tmp_path).stderr

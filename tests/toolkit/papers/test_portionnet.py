@@ -200,10 +200,10 @@ def test_any_kind_of_timm_encoder_gives_the_same_tokens(name):
 def test_the_command(scenes, tiny_teacher, portionnet, tmp_path):
     common = ["train", scenes, "--out", tmp_path / "run", "--epochs", 1]
     for wrong, cause in [
-        (["--encoder", "resnet18"], "--encoder does not apply to the mobile recipe"),
+        (["--recipe", "mobile", "--encoder", "resnet18"], "--encoder does not apply to the mobile recipe"),
         (["--recipe", "portionnet", "--init", "starter"], "is a mobile model"),
         (["--recipe", "portionnet", "--encoder", "no_such_model"], "encoder no_such_model cannot be loaded"),
-        (["--init", portionnet], "--teacher distils it"),
+        (["--recipe", "mobile", "--init", portionnet], "--teacher distils it"),
         (["--teacher", "starter"], "not mobile into mobile"),
     ]:
         refused = command(*common, *wrong)

@@ -9,10 +9,9 @@ from PIL import Image, ImageDraw
 
 from portion_export import open_model
 from portion_toolkit.data import Sample
-from portion_toolkit.models.mobile import PIXEL_SCALE, PIXEL_ZERO
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM
 from portion_toolkit.training import MobileRecipe, Staging
-from portion_toolkit.training.augment import scenes as staging
+from portion_toolkit.training.augment import scenes as synthesis
 from portion_toolkit.training.augment.photo_bank import PhotoBank, _outline
 from portion_toolkit.training.augment.transforms import shrink
 from portion_toolkit.training.job import Job
@@ -44,24 +43,25 @@ def bank(tmp_path_factory):
     return PhotoBank(job, gather(job, job.labels(), look, 0))
 
 
-def staged(bank, count=64, **shares):
+def staged(bank, count=64, size=SIZE, patch=16, **shares):
     torch.manual_seed(0)
-    return staging.stage(bank, torch.arange(count) % len(bank), replace(PLAIN, **shares), SIZE)
+    return synthesis.stage(bank, torch.arange(count) % len(bank), replace(PLAIN, **shares), size, patch)
 
 
 def magenta(scenes):
-    red, green, blue = (scenes.images / PIXEL_SCALE + PIXEL_ZERO).unbind(1)
+    red, green, blue = scenes.images.unbind(1)
     return ((red > 110) & (blue > 110) & (green < 60) & ((red - blue).abs() < 10)).float()
 
 
+@pytest.mark.parametrize(("size", "patch"), [(SIZE, 16), ((224, 168), 14)])
 @pytest.mark.parametrize("shares", [{}, {"zoomed": 1}, {"zoomed": 1, "joined": 1}])
-def test_grams_are_the_area_in_view_at_the_frames_width(bank, shares, monkeypatch):
-    monkeypatch.setattr(staging, "_TILT", 1e-6)
-    scenes = staged(bank, **shares)
+def test_grams_are_the_area_in_view_at_the_frames_width(bank, shares, size, patch, monkeypatch):
+    monkeypatch.setattr(synthesis, "_TILT", 1e-6)
+    scenes = staged(bank, size=size, patch=patch, **shares)
     square_cm = magenta(scenes).mean((1, 2)) * (USUAL_WIDTH_CM * scenes.width) ** 2 * SIZE[1] / SIZE[0]
     error = (scenes.amounts.mean((1, 2, 3)) - square_cm).abs()
     assert square_cm.median() > 50 and error.median() < 3 and error.quantile(0.9) < 10
-    assert (shrink(magenta(scenes)[:, None], 16)[:, 0] - scenes.food).abs().mean() < 0.01
+    assert (shrink(magenta(scenes)[:, None], patch)[:, 0] - scenes.food).abs().mean() < 0.01
     assert (scenes.width.max() / scenes.width.min() > 3) == bool(shares)
 
 
@@ -72,7 +72,7 @@ def test_a_cut_out_grows_as_its_frame_does(bank):
     grown = (square_cm / own).sqrt()
     assert grown.log().std() > 0.08 and scenes.whole.all()
     torch.testing.assert_close(scenes.amounts.mean((1, 2, 3)), (own * grown**2.5).float(), rtol=0.08, atol=0)
-    green = scenes.images[:, :, SIZE[1] // 2, SIZE[0] // 5] / PIXEL_SCALE + PIXEL_ZERO - torch.tensor([0, 90, 0])
+    green = scenes.images[:, :, SIZE[1] // 2, SIZE[0] // 5] - torch.tensor([0, 90, 0])
     assert green.abs().sum(1).min() > 20
 
 

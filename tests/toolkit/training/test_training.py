@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+import timm
 import torch
 
 from conftest import command, draw_plates, write_csv
@@ -13,6 +14,7 @@ from portion_export import evaluate, export, open_model
 from portion_toolkit.artifact.card import Seen
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
+from portion_toolkit.models.pretrained import create_pretrained
 from portion_toolkit.training import MobileRecipe, loop, train
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.mobile import stages as mobile
@@ -99,8 +101,7 @@ def test_a_killed_run_ends_where_an_unbroken_one_does(few, quick, tmp_path):
 
 
 def test_the_command_and_a_finished_run(few, tmp_path, monkeypatch):
-    create = mobile.timm.create_model
-    monkeypatch.setattr(mobile.timm, "create_model", lambda name: create(name))  # nothing pretrained can be asked for
+    monkeypatch.delattr(mobile, "create_pretrained")  # nothing pretrained can be asked for
     arguments = ["train", few, "--out", tmp_path / "run", "--epochs", 1, "--size", "small"]
     first = command(*arguments)
     assert first.exit_code == 0 and "guessing the mean" in first.stdout
@@ -150,10 +151,10 @@ def test_in_bfloat16(few, quick, tmp_path, monkeypatch):
 
 
 def test_from_imagenet_in_plain_float_then_in_int8(few, quick, tiny_teacher, tmp_path, monkeypatch):
-    create = mobile.timm.create_model
-    monkeypatch.setattr(
-        mobile.timm, "create_model", lambda name, **kw: create(name, **({} if "mobilenet" in name else kw))
-    )
+    def with_random_mobilenet(name, **options):
+        return timm.create_model(name) if "mobilenet" in name else create_pretrained(name, **options)
+
+    monkeypatch.setattr(mobile, "create_pretrained", with_random_mobilenet)
     monkeypatch.setattr(mobile, "INT8_COST_LIMIT", 100)  # one validation photo cannot measure it
     small = {"width": 32, "image_size": (128, 96), "image_teacher": tiny_teacher, "teacher_epochs": 2}
     card = train(few, tmp_path / "run", init="imagenet", recipe=replace(quick, quantization_aware=False, **small))

@@ -5,10 +5,11 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from portion_toolkit.artifact.card import Card, parse_card
+from portion_toolkit.artifact.starters import DEFAULT_STARTER, STARTERS
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.files import write_text
 
-STARTER = Path(__file__).parents[1] / "starter"
+STARTER = STARTERS[DEFAULT_STARTER]
 CARD = "card.json"
 WEIGHTS = "model.safetensors"
 PRIVATE = "private"
@@ -21,11 +22,13 @@ _FOLDERS = TypeAdapter(dict[str, str])
 
 
 def locate(model: str | Path | None) -> Path:
-    """None is the starter, and so is the word, unless a folder here has that name."""
-    if model is None or (str(model) == "starter" and not Path(model).exists()):
+    """None is the default starter. A starter's name is that starter, unless a folder here has the name."""
+    if model is None:
         return STARTER
+    if str(model) in STARTERS and not Path(model).exists():
+        return STARTERS[str(model)]
     if not Path(model).exists():
-        raise InputError(f"There is no model at {model}.")
+        raise InputError(f"There is no model at {model}. The package's own are: {', '.join(STARTERS)}.")
     return Path(model)
 
 

@@ -14,11 +14,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from portion_toolkit.artifact.starters import DEFAULT_STARTER, STARTERS
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.console import note, stderr
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-MODEL_HELP = "A run folder or an exported file. Left out: the starter model."
+MODEL_HELP = f"A run folder, an exported file or a starter's name ({', '.join(STARTERS)}). Default: {DEFAULT_STARTER}."
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from portion_toolkit.clouds.meshes import with_meshes
+from portion_toolkit.constants import ZOEDEPTH
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.point_clouds import load_cloud
 from portion_toolkit.data.point_clouds.scan import as_ply
@@ -16,8 +17,6 @@ from portion_toolkit.errors import InputError
 from portion_toolkit.io.console import track
 from portion_toolkit.io.files import own_folder, whole_file
 from portion_toolkit.io.photo import fingerprint
-
-ZOEDEPTH = "Intel/zoedepth-nyu-kitti"
 
 
 class Added(BaseModel):

@@ -1,4 +1,4 @@
-"""Where the food is, to the pixel. SAM outlines things and cannot say which are food; the phone model can."""
+"""Where the food is, to the pixel. SAM outlines things and cannot say which are food; a `FoodFinder` can."""
 
 from functools import cached_property
 from typing import Any
@@ -11,10 +11,9 @@ from torch.nn import functional as F
 
 from portion_toolkit.errors import require
 from portion_toolkit.io import hub
-from portion_toolkit.io.photo import Pixels, Size
+from portion_toolkit.io.photo import Pixels
 from portion_toolkit.models.encoders import planar
-from portion_toolkit.models.finder import look_for_food
-from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.models.finder import FoodFinder
 
 _MEAN, _STD = torch.tensor([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]]).view(2, 3, 1, 1)
 _MOST_PROMPTS = 32
@@ -23,9 +22,11 @@ _PURITY = 0.45  # the mean chance of food within an outline. A whole plate has f
 
 
 class Segmenter:
-    def __init__(self, name: str, finder: Mobile, finder_size: Size, side: int) -> None:
+    def __init__(self, name: str, finder: FoodFinder, side: int) -> None:
         """`side` is the long side that SAM sees, in pixels."""
-        self.name, self.finder, self.finder_size, self.side = name, finder, finder_size, side
+        self.name = name
+        self.finder = finder
+        self.side = side
 
     @cached_property
     def network(self) -> Any:
@@ -43,7 +44,7 @@ class Segmenter:
     def __call__(self, pixels: Pixels) -> NDArray[np.bool_]:
         """SAM is prompted with each patch of food, and its outlines that hold little else are joined."""
         image = planar(torch.from_numpy(pixels)[None])
-        food = food_chances(self.finder, self.finder_size, image)
+        food = food_chances(self.finder, image)
         return joined(self.outlines(image, prompts_for(food)), food, pixels.shape[:2]).numpy()
 
     def outlines(self, image: Tensor, prompts: Tensor) -> Tensor:
@@ -56,10 +57,10 @@ class Segmenter:
         return found[0].flatten(0, 1)[:, : found.shape[3] * height // side].float().cpu()
 
 
-def food_chances(finder: Mobile, size: Size, image: Tensor) -> Tensor:
-    """[h, w]: that each patch of one image shows food. The judge has sharp edges; the grams, few strays."""
-    grams, judged = look_for_food(finder, size, image)
-    food = (judged * (10 * grams).clamp(0, 1))[0, 0]
+def food_chances(finder: FoodFinder, image: Tensor) -> Tensor:
+    """[h, w]: that each patch of one image shows food. The chances have sharp edges; the grams, few strays."""
+    grams, chances = finder.find_food(image)
+    food = (chances * (10 * grams).clamp(0, 1))[0, 0]
     return (food / food.max().clamp_min(1e-6)).cpu()
 
 

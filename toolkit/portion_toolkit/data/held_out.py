@@ -19,14 +19,19 @@ def write_held_out(run: Path, samples: Sequence[Sample]) -> None:
     write_text(run / HELD_OUT, _SAMPLES.dump_json([sample.absolute() for sample in samples]).decode())
 
 
-def read_held_out(run: Path) -> list[Sample]:
-    """The run's validation and test photos, as far as they are still on this machine and unchanged."""
+def listed_held_out(run: Path) -> list[Sample]:
+    """The run's validation and test photos, as they were when it finished."""
     if not (run / HELD_OUT).is_file():
         return []
     try:
-        listed = _SAMPLES.validate_json((run / HELD_OUT).read_bytes())
+        return _SAMPLES.validate_json((run / HELD_OUT).read_bytes())
     except ValidationError:
         raise InputError(f"{run / HELD_OUT} is damaged. Name the photos with --data instead.") from None
+
+
+def read_held_out(run: Path) -> list[Sample]:
+    """Those that are still on this machine and unchanged."""
+    listed = listed_held_out(run)
     present = [
         sample for sample in listed if sample.photo.is_file() and fingerprint(sample.photo) == sample.fingerprint
     ]

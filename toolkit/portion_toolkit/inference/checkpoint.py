@@ -1,9 +1,9 @@
 """A trained model on disk: safetensors plus a JSON card, so that loading a stranger's model runs no code."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
@@ -18,15 +18,8 @@ from portion_toolkit.inference.estimator import Outputs, feed
 from portion_toolkit.inference.slots import Slots
 from portion_toolkit.io.hub import best_device
 from portion_toolkit.io.photo import Pixels
-from portion_toolkit.models.encoders import planar
-from portion_toolkit.models.mobile import Mobile
-from portion_toolkit.papers.geoportion.model import GeoPortion
-from portion_toolkit.papers.mfp3d.model import MFP3D
-from portion_toolkit.papers.mfp3d.reconstruction import Reconstruction
-from portion_toolkit.papers.portionnet.model import PortionNet
-
-Model = Mobile | PortionNet | GeoPortion | MFP3D
-_MODELS: dict[str, type[Model]] = {"mobile": Mobile, "portionnet": PortionNet, "geoportion": GeoPortion, "mfp3d": MFP3D}
+from portion_toolkit.models.base import Model, build_model
+from portion_toolkit.recipes.table import spec_of
 
 
 @dataclass
@@ -44,7 +37,7 @@ class Checkpoint:
         """Only a model that `takes_clouds` can be given one."""
         device, inputs = self.device, feed(self.card, pixels, frame_width_cm, foods).values()
         extra = [as_tensors(cloud, device)] if cloud else []
-        return _as_arrays(self.model(*(torch.from_numpy(each).to(device) for each in inputs), *extra))
+        return as_arrays(self.model(*(torch.from_numpy(each).to(device) for each in inputs), *extra))
 
     @property
     def device(self) -> torch.device:
@@ -52,55 +45,46 @@ class Checkpoint:
 
     def accelerate(self) -> None:
         """Move a large model to the GPU, if there is one, for a job of many photos. It is loaded on the CPU."""
-        if not isinstance(self.model, Mobile):
+        if self.model.gains_from_gpu:
             self.model.to(best_device())
 
     @property
     def shipped_parameters(self) -> int:
-        return sum(p.numel() for name, p in self.model.named_parameters() if not name.startswith("teacher."))
+        return self.model.shipped_parameters
 
     @property
     def has_ranges(self) -> bool:
-        """Whether its activations can be int8."""
-        return isinstance(self.model, Mobile) and self.model.body.has_ranges
+        return self.model.has_ranges
 
     @property
     def takes_clouds(self) -> bool:
-        return isinstance(self.model, PortionNet) and self.model.teacher is not None
+        return self.model.takes_clouds
 
 
-class Mfp3dCheckpoint(Checkpoint):
-    """The network, behind the stage that makes its masked photo and its cloud."""
+class Teacher(Checkpoint, ABC):
+    """A run that another can be distilled from."""
 
-    model: MFP3D
+    @property
+    @abstractmethod
+    def feature_width(self) -> int: ...
 
-    @cached_property
-    def reconstruct(self) -> Reconstruction:
-        return Reconstruction(self.card, self.model)
-
-    def __call__(
-        self, pixels: Pixels, frame_width_cm: float = 0.0, foods: Slots | None = None, *, cloud: Cloud | None = None
-    ) -> Outputs:
-        return self.answer_sample(None, pixels)
-
-    def answer_sample(self, sample: Sample | None, pixels: Pixels) -> Outputs:
-        return _as_arrays(self.look(sample, pixels)[0])
-
-    def uses(self, samples: Sequence[Sample]) -> list[str]:
-        return self.reconstruct.uses(samples)
-
-    @torch.inference_mode()
-    def look(self, sample: Sample | None, pixels: Pixels) -> tuple[dict[str, Tensor], Tensor]:
-        masked, points = (torch.from_numpy(part)[None].to(self.device) for part in self.reconstruct(pixels, sample))
-        return self.model(planar(masked), points)
+    @abstractmethod
+    def teach(self, sample: Sample, pixels: Pixels) -> tuple[dict[str, Tensor], Tensor]:
+        """Its answers from all that the sample has, and features [1, C] that hold what it knows of the food's shape."""
 
 
-def _as_arrays(outputs: dict[str, Tensor]) -> Outputs:
+def as_arrays(outputs: dict[str, Tensor]) -> Outputs:
     return {name: value.cpu().numpy() for name, value in outputs.items()}
 
 
 def as_tensors(cloud: Cloud, device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(cloud.points)[None].to(device), torch.tensor([cloud.metric], device=device)
+
+
+def as_checkpoint(card: Card, model: Model) -> Checkpoint:
+    """Of the class that the card's recipe runs its model with."""
+    checkpoint: Checkpoint = resolve_name(spec_of(card.recipe).checkpoint)(card, model.eval())
+    return checkpoint
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
@@ -113,8 +97,8 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     card = read_card(folder)
     tensors = load_tensors(folder / WEIGHTS)
     try:
-        model = _MODELS[card.recipe](card)
+        model = build_model(card)
         model.load_state_dict(tensors)
-        return (Mfp3dCheckpoint if isinstance(model, MFP3D) else Checkpoint)(card, model.eval())
     except (RuntimeError, LookupError, ValueError, TypeError, AssertionError):
         raise InputError(f"{folder / WEIGHTS} does not hold the model that {CARD} describes.") from None
+    return as_checkpoint(card, model)

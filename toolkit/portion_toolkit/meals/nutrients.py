@@ -27,10 +27,13 @@ class Table:
         self.nutrients: list[str] = columns.nutrients.tolist()
         self._columns = columns
         self._matcher = Matcher(columns.codes.tolist(), columns.descriptions.tolist())
+        self._matches: dict[str, Entry | None] = {}
 
     def match(self, name: str) -> Entry | None:
         """The entry for the food of this name. None if no entry is clearly that food."""
-        return next(self.candidates(name), None)
+        if name not in self._matches:
+            self._matches[name] = next(self.candidates(name), None)
+        return self._matches[name]
 
     def candidates(self, name: str) -> Iterator[Entry]:
         """Every entry that the name could mean, the likeliest first."""

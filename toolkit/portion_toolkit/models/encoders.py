@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.errors import InputError
+from portion_toolkit.models.pretrained import create_pretrained
 
 
 def create_encoder(name: str, size: tuple[int, int], pretrained: bool = False) -> timm.models.VisionTransformer:
-    create = partial(timm.create_model, name, pretrained=pretrained, num_classes=0)
+    create = partial(create_pretrained if pretrained else timm.create_model, name, num_classes=0)
     encoder = create()
     if getattr(encoder, "dynamic_img_size", False):  # resampling its positions in the graph would not convert
         encoder = create(dynamic_img_size=False)

@@ -1,21 +1,28 @@
-"""The phone model as a finder of food, for the models that cannot find it by themselves."""
+"""Where the food is: what the recipes that cannot find it by themselves ask of another model."""
 
-import torch
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
 from torch import Tensor
-from torch.nn import functional as F
 
-from portion_toolkit.io.photo import Size
-from portion_toolkit.models.mobile import Mobile, normalise
+from portion_toolkit.errors import InputError
+from portion_toolkit.models.base import Model
 
 
-@torch.no_grad()
-def look_for_food(finder: Mobile, size: Size, images: Tensor) -> tuple[Tensor, Tensor]:
-    """[B, 1, h, w] each: a patch's grams as a share of its photo's most, and the judge's chance that it shows food.
+class FoodMaps(NamedTuple):
+    """[B, 1, h, w] each, over the whole frame, on a grid of the finder's own."""
 
-    `images` is [B, 3, H, W] on 0..255, and `size` is what the finder takes.
-    """
-    assert finder.head.judge is not None
-    images = normalise(images.to(next(finder.parameters()).device))
-    features = finder.body(F.interpolate(images, size[::-1], mode="bilinear", antialias=True))
-    grams, odds = finder.head.shares(features)[:, :1], finder.head.judge.food(features.permute(0, 2, 3, 1))
-    return grams / grams.amax((2, 3), keepdim=True), odds.permute(0, 3, 1, 2).sigmoid()
+    grams: Tensor  # in each cell, as a share of the most that a cell of the photo holds
+    chances: Tensor  # that each cell shows food
+
+
+class FoodFinder(Model, ABC):
+    @abstractmethod
+    def find_food(self, images: Tensor) -> FoodMaps:
+        """`images` is [B, 3, H, W] on 0..255, of any size and on any device."""
+
+
+def as_finder(model: Model) -> FoodFinder:
+    if not isinstance(model, FoodFinder):
+        raise InputError(f"A {type(model).__name__} model cannot say where the food is.")
+    return model

@@ -1,13 +1,18 @@
 """The phone model: every patch of the photo holds an amount of each quantity, and the amounts add up."""
 
+from typing import Literal
+
 import timm
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, PATCH, REFUSAL, Card, bounds
-from portion_toolkit.errors import InputError
 from portion_toolkit.io.photo import Size
+from portion_toolkit.models.backbones import Backbone, backbone_of
+from portion_toolkit.models.finder import FoodFinder, FoodMaps
+from portion_toolkit.models.layers import softplus
 from portion_toolkit.models.pointnet import adapter
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM, Uncertainty
 from portion_toolkit.quantization.chain import trace
@@ -17,13 +22,15 @@ PIXEL_ZERO, PIXEL_SCALE = 116, 1 / 58
 _FOOD_PATCHES = 24  # on a typical plate
 
 
+class Architecture(BaseModel):
+    encoder: str  # one of `BACKBONES`
+    width: int
+    stem: Literal["quick"] | None = None  # None, as in format 1: the backbone's own
+    geometry: int = 0  # the width of the adapter, if a cloud has taught one
+
+
 def normalise(pixels: Tensor) -> Tensor:
     return (pixels.float() - PIXEL_ZERO) * PIXEL_SCALE
-
-
-def softplus(x: Tensor) -> Tensor:
-    """Spelt out, because the Neural Engine's own softplus returns 0 above about 10.4."""
-    return F.relu(x) + torch.log(torch.exp(-x.abs()) + 1)
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1, stride: int = 1) -> nn.Sequential:
@@ -63,23 +70,26 @@ class _ScaledSkip(nn.Module):
 class Body(nn.Module):
     """Normalised pixels [B, 3, H, W] to patch features [B, width, H/16, W/16]. This is the part that runs in int8."""
 
-    def __init__(self, net: timm.models.MobileNetV3, width: int, size: Size, quick: bool) -> None:
+    def __init__(self, net: timm.models.MobileNetV3, backbone: Backbone, width: int, size: Size, quick: bool) -> None:
         """The `quick` body has a stem of its own down to stride 16, and no kernel of 5 x 5. Format 1 has the other."""
         super().__init__()
-        *before, last = net.blocks[2]
-        net.blocks[2][-1] = _ScaledSkip(last, torch.stack([block.pw_proj.bn.weight for block in before]).norm(dim=0))
-        self.coarse = net.blocks[3]  # stride 32
+        *before, last = (block for stage in backbone.fine for block in net.blocks[stage])
+        if backbone.scaled_skip:
+            last = _ScaledSkip(last, torch.stack([block.pw_proj.bn.weight for block in before]).norm(dim=0))
+            net.blocks[backbone.fine[-1]][-1] = last
+        self.coarse = net.blocks[backbone.coarse]
         if quick:
             # Dense layers are where int8 gains on every CPU. Without a dot-product instruction, depthwise ones lose.
             strided = _conv(3, 32, 4, stride=4), _conv(32, 64, 3, stride=2), _conv(64, 128, 3, stride=2)
             self.stem = nn.Sequential(*strided, _conv(128, _width(before[0]))[:2])
-            self.fine = net.blocks[2][1:]
+            self.fine = nn.Sequential(*before, last)[1:]
             for layer in (*self.fine.modules(), *self.coarse.modules()):
                 if isinstance(layer, nn.Conv2d) and layer.kernel_size == (5, 5):
                     layer.weight = nn.Parameter(layer.weight[..., 1:4, 1:4].clone())
                     layer.kernel_size, layer.padding = (3, 3), (1, 1)
         else:
-            self.stem, self.fine = nn.Sequential(net.conv_stem, net.bn1, net.blocks[0]), net.blocks[1:3]
+            self.stem = nn.Sequential(net.conv_stem, net.bn1, net.blocks[0])
+            self.fine = net.blocks[1 : backbone.coarse]
         neck = 96 if quick else 128
         self.from_fine, self.from_coarse = _conv(_width(self.fine), neck), _conv(_width(self.coarse), neck)
         self.upsample = nn.Upsample((size[1] // PATCH, size[0] // PATCH), mode="bilinear")
@@ -92,35 +102,40 @@ class Body(nn.Module):
         return self.mix(self.from_fine(fine) + self.upsample(self.from_coarse(self.coarse(fine))))
 
 
+def replaced_layers(net: timm.models.MobileNetV3, backbone: Backbone) -> nn.Module:
+    """Those that the quick stem stands in for."""
+    first = backbone.fine[0]
+    return nn.Sequential(net.conv_stem, net.bn1, net.blocks[:first], net.blocks[first][0])
+
+
 class Head(nn.Module):
     """Patch features to the card's outputs. It stays in float: one int8 scale cannot serve grams and kcal alike."""
 
     units: Tensor
 
     def __init__(self, width: int, means: dict[str, float], classes: int, geometry: int, judges: bool) -> None:
-        """`geometry` is the width of the adapter, if a cloud has taught one. Models of format 1 have no judge."""
+        """`geometry` is the width of the adapter, if a cloud has taught one. Format 1 has no `Uncertainty`."""
         super().__init__()
         self.means = means
         self.register_buffer("units", torch.tensor(list(means.values())), persistent=False)
         self.amount = nn.Linear(width, len(means))
         self.classify = nn.Linear(width, classes) if classes else None
         self.adapter = adapter(width, geometry) if geometry else None
-        self.judge = Uncertainty(width, len(means)) if judges else None
+        self.judge = Uncertainty(width, len(means)) if judges else None  # saved weights have this name
         if geometry:
             self.steer = nn.Linear(geometry, len(means), bias=False)
             nn.init.zeros_(self.steer.weight)
 
+    @property
+    def uncertainty(self) -> Uncertainty:
+        assert self.judge is not None
+        return self.judge
+
     @torch.no_grad()
     def expect(self, gain: Tensor) -> None:
         """Give the same answers from features whose channels have been multiplied by `gain`."""
-        assert self.judge is not None
-        for layer in (
-            self.amount,
-            self.classify,
-            self.adapter and self.adapter[0],
-            self.judge.whole[0],
-            self.judge.food,
-        ):
+        first_of_adapter = self.adapter and self.adapter[0]
+        for layer in (self.amount, self.classify, first_of_adapter, self.uncertainty.whole[0], self.uncertainty.food):
             if isinstance(layer, nn.Linear):
                 layer.weight /= gain
 
@@ -141,7 +156,7 @@ class Head(nn.Module):
         logits = self.amount(patches) - 2  # once only: XNNPACK cannot partition a graph that uses a weight twice
         shares = 4 * softplus(logits).permute(0, 3, 1, 2)
         if self.judge is not None:
-            shares = shares * self.judge.log_gain.exp().view(-1, 1, 1)
+            shares = shares * self.uncertainty.log_gain.exp().view(-1, 1, 1)
         if self.adapter is None:
             return shares
         gain = (0.25 * self.steer(self._adapt(features, logits) if geometry is None else geometry)).sigmoid()
@@ -153,7 +168,7 @@ class Head(nn.Module):
         classes = {} if self.classify is None else {CLASS_SCORES: self.classify(pooled).softmax(-1)}
         if self.judge is None:
             return self._in_units([totals], list(self.means)) | classes
-        log_width, no_food = self.judge(pooled)
+        log_width, no_food = self.uncertainty(pooled)
         width, given = log_width.exp(), torch.zeros_like(log_width)
         if frame_width_cm is not None:
             given = (1000 * frame_width_cm[:, None]).clamp(0, 1)  # arithmetic, which every accelerator has
@@ -161,8 +176,10 @@ class Head(nn.Module):
         area = width * width
         totals = totals * area
         lows, highs = zip(*map(bounds, self.means), strict=True)
-        outputs = self._in_units([totals, *self.judge.interval(totals, pooled, given)], [*self.means, *lows, *highs])
-        outputs |= classes | {REFUSAL: self.judge.refusal(features, pooled, no_food)[:, 0]}
+        outputs = self._in_units(
+            [totals, *self.uncertainty.interval(totals, pooled, given)], [*self.means, *lows, *highs]
+        )
+        outputs |= classes | {REFUSAL: self.uncertainty.refusal(features, pooled, no_food)[:, 0]}
         if "mass_g" in self.means:
             grams = area[..., None] * (self.means["mass_g"] / (shares.shape[2] * shares.shape[3]))
             outputs[MASS_MAP] = shares[:, list(self.means).index("mass_g")] * grams
@@ -173,18 +190,35 @@ class Head(nn.Module):
         return dict(zip(names, values.unbind(1), strict=True))
 
 
-class Mobile(nn.Module):
+class Mobile(FoodFinder):
+    gains_from_gpu = False
+
     def __init__(self, card: Card, encoder: nn.Module | None = None) -> None:
         """`encoder` is the card's timm model with pretrained weights. Left out, its weights are random."""
         super().__init__()
-        name, self.width = str(card.architecture["encoder"]), int(str(card.architecture["width"]))
-        if name not in timm.list_models("mobilenetv4_conv*"):  # timm would follow "hf-hub:..." to the network
-            raise InputError(f"The model names an encoder that is not one of timm's mobilenetv4_conv: {name}.")
-        quick = card.architecture.get("stem") == "quick"
-        self.body = trace(Body(encoder or timm.create_model(name), self.width, card.image_size, quick))
-        self.head = Head(
-            self.width, card.means, len(card.classes), int(str(card.architecture.get("geometry", 0))), card.judges
-        )
+        shape = Architecture.model_validate(card.architecture)
+        backbone = backbone_of(shape.encoder)
+        net = encoder or timm.create_model(shape.encoder)
+        self.width = shape.width
+        self.image_size = card.image_size
+        self.body = trace(Body(net, backbone, shape.width, card.image_size, quick=shape.stem == "quick"))
+        self.head = Head(shape.width, card.means, len(card.classes), shape.geometry, card.judges)
+
+    @property
+    def has_ranges(self) -> bool:
+        return self.body.has_ranges
+
+    @torch.no_grad()
+    def look(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """`Head.shares`, and each patch's log odds of food [B, 1, h, w], for [B, 3, H, W] on 0..255 of any size."""
+        images = normalise(images.to(self.head.units.device))
+        features = self.body(F.interpolate(images, self.image_size[::-1], mode="bilinear", antialias=True))
+        return self.head.shares(features), self.head.uncertainty.food(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+    def find_food(self, images: Tensor) -> FoodMaps:
+        shares, odds = self.look(images)
+        grams = shares[:, :1]
+        return FoodMaps(grams / grams.amax((2, 3), keepdim=True), odds.sigmoid())
 
     def forward(self, image: Tensor, frame_width_cm: Tensor | None = None) -> dict[str, Tensor]:
         """`image` is [B, H, W, 3] uint8. `frame_width_cm` [B] is what its width spans, or 0 for the model to guess."""

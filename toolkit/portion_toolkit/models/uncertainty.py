@@ -37,7 +37,7 @@ class Novelty(nn.Linear):
 
 
 class Uncertainty(nn.Module):
-    """`training.calibration` sets the novelties and the buffers, once the other weights are final."""
+    """`training.mobile.calibration` sets the novelties and the buffers, once the other weights are final."""
 
     spread: Tensor
     threshold: Tensor

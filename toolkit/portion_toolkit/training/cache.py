@@ -1,5 +1,6 @@
 """One row per photo, kept on disk: memory does not grow with the dataset, and a killed run keeps its work."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -18,7 +19,10 @@ class RowCache:
         self, path: Path, title: str, shape: tuple[int, ...], dtype: type, make: Callable[[int], Iterable[np.ndarray]]
     ) -> None:
         """`make(start)` yields the rows from `start` on. The main process calls it, for those that the file lacks."""
-        self.path, self.shape, self.dtype = path, shape, dtype
+        self.path = path
+        self.shape = shape
+        self.dtype = dtype
+        self.offset = 0
         self.row_bytes = math.prod(shape[1:]) * np.dtype(dtype).itemsize
         if accelerator().is_main_process:
             with path.open("ab") as file:
@@ -35,9 +39,18 @@ class RowCache:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def part(self, offset: int, shape: tuple[int, ...], dtype: type) -> "RowCache":
+        """For rows that hold several arrays: the one of this shape that lies `offset` bytes into each."""
+        part = copy.copy(self)
+        part.offset = offset
+        part.shape = (len(self), *shape)
+        part.dtype = dtype
+        return part
+
     def keep_on(self, device: torch.device) -> None:
         """A GPU would wait for the disk, so it keeps the rows if they take a small part of its free memory."""
-        if device.type == "cuda" and len(self) * self.row_bytes < torch.cuda.mem_get_info(device)[0] / 8:
+        size = math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        if device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 8:
             self.kept = torch.cat([self[rows].to(device) for rows in torch.arange(len(self)).split(256)])
 
     def __getitem__(self, rows: Tensor) -> Tensor:
@@ -47,6 +60,6 @@ class RowCache:
         batch: np.ndarray = np.empty((len(rows), *self.shape[1:]), self.dtype)
         with self.path.open("rb") as file:
             for row, into in zip(rows.tolist(), batch, strict=True):
-                file.seek(row * self.row_bytes)
+                file.seek(row * self.row_bytes + self.offset)
                 file.readinto(into.data)
         return torch.from_numpy(batch)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from portion_toolkit.io.hub import best_device
 
 _PATIENCE = timedelta(hours=24)  # the other processes wait while the first fills the caches
+_PLANAR_DEVICES = {"mps"}  # before macOS 15, ReLU's gradient is wrong there with channels last (pytorch#107214)
 
 
 @cache
@@ -36,6 +37,15 @@ def accelerator() -> Accelerator:
 def training_device() -> torch.device:
     device = accelerator().device
     return torch.device("cpu") if device.type == "cpu" else device
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """The layout that convolutions train in: channels last, which is faster, wherever it is safe."""
+    return torch.contiguous_format if device.type in _PLANAR_DEVICES else torch.channels_last
+
+
+def move_for_training(module: nn.Module, device: torch.device) -> None:
+    module.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
 
 
 def mixed_precision() -> torch.autocast:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from portion_toolkit.models.encoders import planar
+from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.device import mixed_precision
 from portion_toolkit.training.job import Job
-from portion_toolkit.training.recipe import Recipe
 
 VIEWS = ((), (3,), (2,), (2, 3))  # the axes of [B, C, H, W] that each is flipped along
 

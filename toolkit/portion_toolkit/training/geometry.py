@@ -1,4 +1,4 @@
-"""What both recipes learn from clouds: the teacher's features, and each patch's height."""
+"""What recipes learn from clouds: the teacher's features, and each patch's height."""
 
 import math
 from collections.abc import Iterator
@@ -9,16 +9,16 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import PATCH
 from portion_toolkit.data import Sample
 from portion_toolkit.data.point_clouds import POINTS, load_cloud
 from portion_toolkit.io.photo import Size, fit
 from portion_toolkit.io.threads import ahead
+from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training.augment.transforms import turned
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.job import Job
-from portion_toolkit.training.recipe import Recipe
 
+RGB_ONLY = 0.3  # the share of passes in which the adapter stands in for the cloud teacher
 _TEMPERATURE = 4
 _TYPICAL_HEIGHT_M = 0.02
 
@@ -26,12 +26,12 @@ _TYPICAL_HEIGHT_M = 0.02
 class Clouds:
     """The training photos' clouds, made once. The row of a photo without one is never read as a cloud."""
 
-    def __init__(self, job: Job[Recipe], count: int, size: Size | None = None) -> None:
-        """`size` is of the frame that the heights are to fit, if not the model's."""
-        self.device, self.count = job.device, count
+    def __init__(self, job: Job[Recipe], count: int, size: Size, patch: int) -> None:
+        """`count` points are drawn from each. The heights fit a frame of `size`, in patches of `patch` pixels."""
+        self.device = job.device
+        self.count = count
         self.present = torch.tensor([sample.has_cloud for sample in job.samples])
-        size = size or job.card.image_size
-        self.grid = (size[1] // PATCH, size[0] // PATCH)
+        self.grid = (size[1] // patch, size[0] // patch)
         self.parts = [3 * POINTS, 1, math.prod(self.grid)]
 
         def row(sample: Sample) -> np.ndarray:
@@ -41,7 +41,7 @@ class Clouds:
             cloud = load_cloud(sample)
             if cloud.heights is not None:
                 fitted = fit(Image.fromarray(cloud.heights.astype(np.float32)), size)
-                heights = fitted.reshape(self.grid[0], PATCH, -1, PATCH).mean((1, 3)) / _TYPICAL_HEIGHT_M
+                heights = fitted.reshape(self.grid[0], patch, -1, patch).mean((1, 3)) / _TYPICAL_HEIGHT_M
             return np.concatenate([cloud.points.ravel(), [cloud.metric], heights.ravel()])
 
         def rows(start: int) -> Iterator[np.ndarray]:

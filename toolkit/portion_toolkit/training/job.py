@@ -12,10 +12,10 @@ from portion_toolkit.artifact.card import Card
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.io.photo import fitted_width_cm, load_ahead
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM
+from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training.cache import RowCache
-from portion_toolkit.training.recipe import Recipe
 
-SOURCE = (448, 336)  # the frame that `mobile`'s photos are kept in, whatever size the model takes
+SOURCE = (448, 336)  # the frame that the photo bank keeps photos in, whatever size the model takes
 GRID = (12, 16)  # the rows and columns of their maps
 
 R_co = TypeVar("R_co", bound=Recipe, covariant=True)

@@ -3,47 +3,72 @@
 import hashlib
 import json
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
-from portion_toolkit.artifact.run_folder import PLAN, WEIGHTS
+from portion_toolkit.artifact.run_folder import CARD, PLAN, WEIGHTS
 from portion_toolkit.clouds.adding import cloud_identity
-from portion_toolkit.data import Sample, Split
+from portion_toolkit.data import Sample
+from portion_toolkit.data.held_out import listed_held_out
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.photo import fingerprint
-from portion_toolkit.training.recipe import GeoPortionRecipe, Mfp3dRecipe, MobileRecipe, Recipe
+from portion_toolkit.recipes.settings import Recipe
+from portion_toolkit.recipes.spec import IMAGENET
+from portion_toolkit.training.describe import Splits
 
 Plan = dict[str, object]
 
-# What a plan means by leaving a key out.
-_UNSTATED: Plan = {**asdict(MobileRecipe()), "recipe": "mobile", "teacher": None, "cloud_files": None}
+_VERSION = 2  # raise it when the caches or the saved state of an unfinished run would no longer fit
+_FORMAT_1: Plan = {"recipe": "mobile", "teacher": None, "cloud_files": None}  # what its plans leave out
 
 
-def make_plan(recipe: Recipe, splits: dict[Split, list[Sample]], init: Path | None, teacher: Path | None) -> Plan:
-    rows = [(s.split, s.fingerprint, s.food, sorted(s.labels.items())) for part in splits.values() for s in part]
+def make_plan(recipe: Recipe, splits: Splits, init: Path | None, teacher: Path | None) -> Plan:
+    samples = list(chain(*splits.values()))
     clouds = [(sample.fingerprint, cloud_identity(sample)) for sample in splits["train"] if sample.has_cloud]
-    others: Plan = {}
-    if isinstance(recipe, GeoPortionRecipe):
-        others["foods"] = _digest([list(map(asdict, sample.foods)) for part in splits.values() for sample in part])
-    if isinstance(recipe, Mfp3dRecipe):
-        others["masks"] = _digest([sample.mask and fingerprint(sample.mask) for sample in splits["train"]])
-    return others | {
+    return {
+        "version": _VERSION,
         "recipe": recipe.name,
         **asdict(recipe),
-        "init": _weights(init) if init else "imagenet",
+        "init": _weights(init) if init else IMAGENET,
         "teacher": teacher and _weights(teacher),
-        "data": _digest(rows),
+        "data": _digest([(s.split, s.fingerprint, s.food, sorted(s.labels.items())) for s in samples]),
+        "foods": _digest([list(map(asdict, sample.foods)) for sample in samples]),
+        "frame_widths": _digest([sample.frame_width_cm for sample in samples]),
+        "masks": _digest([_mask(sample) for sample in splits["train"]]),
         "cloud_files": _digest(clouds) if clouds else None,
     }
 
 
-def check_same_plan(out: Path, plan: Plan) -> None:
-    if (out / PLAN).exists():
-        begun, now = (
-            json.loads(json.dumps(each)) for each in (_UNSTATED | json.loads((out / PLAN).read_bytes()), plan)
+def check_same_plan(out: Path, plan: Plan, splits: Splits) -> None:
+    if not (out / PLAN).exists():
+        return
+    begun = _FORMAT_1 | json.loads((out / PLAN).read_bytes())
+    now = json.loads(json.dumps(plan))
+    if begun.pop("version", 1) != _VERSION and not (out / CARD).exists():
+        raise InputError(
+            f"{out} holds an unfinished run of another release. Finish it with that one, or pick another --out."
         )
-        if changed := [key for key in now if begun.get(key) != now[key]]:
-            names = "recipe" if "recipe" in changed else " and ".join(changed).replace("_", " ")
-            raise InputError(f"{out} holds a run with other {names}. Repeat its command, or pick another --out.")
+    changed = [key for key in now if key in begun and begun[key] != now[key]]
+    if not changed and "frame_widths" not in begun:
+        changed = _changed_in_held_out(out, splits)
+    if changed:
+        names = "recipe" if "recipe" in changed else " and ".join(changed).replace("_", " ")
+        raise InputError(f"{out} holds a run with other {names}. Repeat its command, or pick another --out.")
+
+
+def _changed_in_held_out(out: Path, splits: Splits) -> list[str]:
+    """A plan of version 1 records no frame widths or masks, but its run's list of held-out photos does."""
+    pairs = list(zip(listed_held_out(out), splits["val"] + splits["test"], strict=False))
+    differs = {
+        "frame_widths": any(was.frame_width_cm != now.frame_width_cm for was, now in pairs),
+        "masks": any(bool(was.mask) != bool(now.mask) for was, now in pairs),
+    }
+    return [key for key in differs if differs[key]]
+
+
+def _mask(sample: Sample) -> str | None:
+    """One that is missing is reported when the files are checked."""
+    return fingerprint(sample.mask) if sample.mask and sample.mask.is_file() else None
 
 
 def _weights(run: Path) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from portion_toolkit.constants import POINTS
 from portion_toolkit.errors import InputError
 
-POINTS = 1024
 FEWEST = 32
 _SIZES_M = (0.005, 1.5)  # of a metric cloud's longest side
 

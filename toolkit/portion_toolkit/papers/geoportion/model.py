@@ -12,8 +12,9 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from portion_toolkit.artifact.card import FOOD_MASS, FOOD_PATCH, MASS_MAP, OWNERSHIP, Card
+from portion_toolkit.models.base import Model
 from portion_toolkit.models.encoders import Encoders, planar
-from portion_toolkit.models.mobile import softplus
+from portion_toolkit.models.layers import softplus
 from portion_toolkit.models.pointnet import mlp
 
 ANY_DENSITY = (0.1, 1.5)  # g/mL, for a food that comes without a range
@@ -188,7 +189,7 @@ class Head(nn.Module):
         return features, geometry * boxed[..., None]
 
 
-class GeoPortion(nn.Module):
+class GeoPortion(Model):
     def __init__(self, card: Card, encoders: Sequence[nn.Module] = (), dropout: float = 0.0) -> None:
         super().__init__()
         name = Architecture.model_validate(card.architecture).encoder

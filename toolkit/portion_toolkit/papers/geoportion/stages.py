@@ -8,35 +8,68 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import FOOD_INPUTS, Card, food_ports
-from portion_toolkit.artifact.run_folder import STARTER, read_card
+from portion_toolkit.artifact.card import FOOD_INPUTS, Card, Foods, dish_ports, food_ports
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
 from portion_toolkit.inference import slots
-from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
+from portion_toolkit.inference.food_queries import asked, source_of, with_weighed_foods
 from portion_toolkit.io.photo import upright_size
+from portion_toolkit.meals.nutrients import open_table
 from portion_toolkit.models.encoders import planar
-from portion_toolkit.models.finder import look_for_food
-from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.models.finder import FoodFinder
 from portion_toolkit.papers.geoportion.model import Architecture, GeoPortion, Head, Slots, Weighed
+from portion_toolkit.papers.geoportion.recipe import GeoPortionRecipe
 from portion_toolkit.training.cache import RowCache
-from portion_toolkit.training.describe import once, pretrained_encoders, use_pretrained
+from portion_toolkit.training.describe import Setup, Splits
 from portion_toolkit.training.device import mixed_precision
 from portion_toolkit.training.frozen import VIEWS, encode_once
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.loop import fit
 from portion_toolkit.training.optimisers import Steps
-from portion_toolkit.training.recipe import GeoPortionRecipe
+from portion_toolkit.training.pretrained import credit, food_finder, pretrained_encoders, use_pretrained
+from portion_toolkit.training.trainer import Trainer
 
 _STATISTICS_PHOTOS = 256
+_WARM_START = 0.2  # the share of the epochs that train the scalar-volume model
+_DROPOUT = 0.05
+_TOKEN_DROPOUT = 0.1  # of the encoder's channels
+_NAME_NOISE = 0.1  # the length of the noise on a name's unit vector
 
 
-class GeoPortionRun:
-    def __init__(self, job: Job[GeoPortionRecipe], start: Checkpoint | None, teacher: None = None) -> None:
-        self.job, self.warm, recipe, card = job, start is not None, job.recipe, job.card
-        starter = read_card(STARTER)  # which says where the plate is bare
-        card.pretrained = once([*card.pretrained, *starter.pretrained, *starter.training_data])
+class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
+    model: GeoPortion
+
+    @staticmethod
+    def select(recipe: GeoPortionRecipe, samples: list[Sample]) -> list[Sample]:
+        return with_weighed_foods(samples)
+
+    @staticmethod
+    def prepare(setup: Setup[GeoPortionRecipe]) -> Splits:
+        table = open_table(setup.fndds)
+        slots = setup.recipe.slots
+        return {name: part and asked(part, slots, setup.detector, table) for name, part in setup.splits.items()}
+
+    @staticmethod
+    def describe(setup: Setup[GeoPortionRecipe]) -> Card:
+        """The ports for the foods follow in `__init__`, once the name encoder has given their width."""
+        samples = setup.splits["train"]
+        totals = [sum(food.mass_g or 0 for food in sample.foods) for sample in samples]
+        means = {"mass_g": setup.label_means().get("mass_g") or float(np.mean(totals))}
+        card = setup.card(dish_ports(setup.image_size, list(means), []), means)
+        card.kind = "foods"
+        card.foods = Foods(trained_on=source_of(samples, setup.detector), mean_g=0, names={})
+        return card
+
+    def __init__(self, job: Job[GeoPortionRecipe], start: Checkpoint | None, teacher: None) -> None:
+        self.job = job
+        self.warm = start is not None
+        recipe = job.recipe
+        card = job.card
+        with torch.random.fork_rng([]):  # so that the head's first weights do not depend on which model finds the food
+            self.finder, finder_card = food_finder()
+        credit(card, *finder_card.pretrained, *finder_card.training_data)
         foods = [food for sample in job.samples for food in sample.foods]
         encoders: list[nn.Module] = []
         if start:
@@ -55,17 +88,17 @@ class GeoPortionRun:
         card.architecture = shape.model_dump()
         _describe_names(card, foods, fresh=start is None)
         card.inputs, card.outputs = food_ports(card.image_size, recipe.slots, _embedding_size(card))
-        self.model = GeoPortion(card, encoders, recipe.dropout)
+        self.model = GeoPortion(card, encoders, _DROPOUT)
         if start:
             self.model.load_state_dict(start.model.state_dict())
 
     def train(self) -> None:
         job, recipe, head = self.job, self.job.recipe, self.model.head
         self.model.to(job.device).eval()
-        objective = Objective(job, self.model)
+        objective = Objective(job, self.model, self.finder)
         if not self.warm:
             objective.standardise()
-        scalar = 1 if not head.shape.ownership else 0 if self.warm else recipe.warm_start
+        scalar = 1 if not head.shape.ownership else 0 if self.warm else _WARM_START
         for title, structured, share in (("scalar volume", False, scalar), ("structured volume", True, 1 - scalar)):
             head.train().structured = structured
             if share:
@@ -84,16 +117,14 @@ class GeoPortionRun:
                 )
         head.structured = head.shape.ownership
 
-    def finish(self, validation: list[Sample]) -> Checkpoint:
-        return Checkpoint(self.job.card, self.model.cpu().eval())
-
 
 class Objective(nn.Module):
-    def __init__(self, job: Job[GeoPortionRecipe], model: GeoPortion) -> None:
+    def __init__(self, job: Job[GeoPortionRecipe], model: GeoPortion, finder: FoodFinder) -> None:
         super().__init__()
         self.recipe, self.device, card = job.recipe, job.device, job.card
         self.head: Head = model.head
-        self.bare = _bare_patches(job, photos := job.photos(), self.head.grid)
+        photos = job.photos()
+        self.bare = _bare_patches(job, finder, photos, self.head.grid)
         self.tokens = encode_once(job, photos, lambda pixels: model.encoders(pixels)[:, 1:], job.recipe.views)
         self.tokens.keep_on(job.device)
         filled = [slots.fill(card, sample.foods, upright_size(sample.photo)) for sample in job.samples]
@@ -114,38 +145,38 @@ class Objective(nn.Module):
         recipe, centre, rows = self.recipe, self.head.centre, rows.to(self.device)
         view = torch.randint(recipe.views, rows.shape, device=self.device)
         tokens = self.tokens[recipe.views * rows + view].to(self.device).float()
-        tokens = centre + (tokens - centre) * F.dropout(torch.ones_like(tokens[:, :1]), recipe.token_dropout)
-        asked = as_detected(flipped(Slots(*(part[rows] for part in self.slots)), view), recipe)
+        tokens = centre + (tokens - centre) * F.dropout(torch.ones_like(tokens[:, :1]), _TOKEN_DROPOUT)
+        queries = as_detected(flipped(Slots(*(part[rows] for part in self.slots)), view), recipe)
         grams = self.grams[rows]
         if self.device.type == "cpu":  # the slots that no photo of this batch fills would take most of the time
             used = max(1, int(self.slots[3][rows].sum(1).max()))
-            asked, grams = Slots(*(part[:, :used] for part in asked)), grams[:, :used]
+            queries, grams = Slots(*(part[:, :used] for part in queries)), grams[:, :used]
         with mixed_precision():
-            found = self.head(tokens, asked)
-        loss = food_loss(found, grams, asked.present, recipe)
+            found = self.head(tokens, queries)
+        loss = food_loss(found, grams, queries.present, recipe)
         if self.head.structured:
-            loss = loss + recipe.stray * stray_loss(found.volumes, self.bare[rows, view], asked.present)
+            loss = loss + stray_loss(found.volumes, self.bare[rows, view], queries.present)
         return loss
 
 
-def flipped(asked: Slots, view: Tensor) -> Slots:
+def flipped(queries: Slots, view: Tensor) -> Slots:
     """With its boxes where they are in each photo's view."""
-    x0, y0, x1, y1 = asked.boxes.unbind(2)
+    x0, y0, x1, y1 = queries.boxes.unbind(2)
     across, down, boxed = view[:, None] % 2 == 1, view[:, None] >= 2, x1 > x0
     sides = [(across, x0, x1), (down, y0, y1), (across, x1, x0), (down, y1, y0)]
-    return asked._replace(boxes=torch.stack([torch.where(flip & boxed, 1 - far, own) for flip, own, far in sides], 2))
+    return queries._replace(boxes=torch.stack([torch.where(flip & boxed, 1 - far, own) for flip, own, far in sides], 2))
 
 
-def as_detected(asked: Slots, recipe: GeoPortionRecipe) -> Slots:
+def as_detected(queries: Slots, recipe: GeoPortionRecipe) -> Slots:
     """As an LLM would give them: boxes a little off, other words, and some boxes, ranges and foods missing."""
-    names, boxes, densities, present = asked
+    names, boxes, densities, present = queries
 
     def kept(dropped: float) -> Tensor:
         return torch.rand_like(present)[..., None] >= dropped
 
     sizes = (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2)
     boxes = (boxes + sizes * (recipe.jitter * torch.randn_like(boxes)).clamp(-0.4, 0.4)).clamp(0, 1)
-    names = names + recipe.name_noise * torch.randn_like(names) / names.shape[2] ** 0.5
+    names = names + _NAME_NOISE * torch.randn_like(names) / names.shape[2] ** 0.5
     share = recipe.dropped
     return Slots(names, boxes * kept(share), densities * kept(2 * share), present * kept(recipe.missed)[..., 0])
 
@@ -164,13 +195,12 @@ def stray_loss(volumes: Tensor, bare: Tensor, present: Tensor) -> Tensor:
     return ((volumes * bare[..., None]).sum(1) / (volumes.sum(1) + 1e-6) * present).sum() / len(present)
 
 
-def _bare_patches(job: Job[GeoPortionRecipe], photos: RowCache, grid: tuple[int, int]) -> Tensor:
-    """[N, views, P]: 1 where the starter finds next to no grams."""
-    starter, found = load_checkpoint(STARTER), []
-    finder = starter.model.to(job.device)
-    assert isinstance(finder, Mobile)
+def _bare_patches(job: Job[GeoPortionRecipe], finder: FoodFinder, photos: RowCache, grid: tuple[int, int]) -> Tensor:
+    """[N, views, P]: 1 where the finder sees next to no grams."""
+    finder.to(job.device)
+    found = []
     for rows in torch.arange(len(photos)).split(16):
-        grams, _ = look_for_food(finder, starter.card.image_size, planar(photos[rows]))
+        grams = finder.find_food(planar(photos[rows])).grams
         bare = 1 - (20 * F.interpolate(grams, grid, mode="bilinear")).clamp(0, 1)
         found.append(torch.stack([bare.flip(axes).flatten(1) for axes in VIEWS[: job.recipe.views]], 1).half())
     return torch.cat(found)

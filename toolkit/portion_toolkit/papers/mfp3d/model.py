@@ -1,7 +1,6 @@
 """MFP3D: CurveNet's features of the food's cloud and a CNN's of its masked photo, under one linear layer."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import torch
 from pydantic import BaseModel
@@ -9,11 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import Card
+from portion_toolkit.models.base import Model, build_model
 from portion_toolkit.models.encoders import Encoders
-from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.models.finder import as_finder
 from portion_toolkit.papers.mfp3d.curvenet import CurveNet
+from portion_toolkit.papers.mfp3d.recipe import CloudKind
 
-CloudKind = Literal["depth", "scanned", "normalised", "mesh"]
 SHRINK = 2  # the mask and the depth are found at the card's size, and the CNN sees the photo this many times smaller
 _TOKEN = 32
 
@@ -23,19 +23,20 @@ class Architecture(BaseModel):
     encoder: str | None  # None: the cloud alone
     width: int
     points: int
-    finder: Card  # of the phone model that tells SAM where the food is
+    finder: Card  # of the model that tells SAM where the food is
 
 
 def shrunk_size(size: tuple[int, int]) -> tuple[int, int]:
     return size[0] // SHRINK, size[1] // SHRINK
 
 
-class MFP3D(nn.Module):
+class MFP3D(Model):
     def __init__(self, card: Card, encoders: Sequence[nn.Module] = ()) -> None:
         super().__init__()
         self.shape = shape = Architecture.model_validate(card.architecture)
         self.means, self.width = card.means, 16 * shape.width * (2 if shape.encoder else 1)
-        self.finder, self.curves = Mobile(shape.finder).requires_grad_(False), CurveNet(shape.width)
+        self.finder = as_finder(build_model(shape.finder)).requires_grad_(False)
+        self.curves = CurveNet(shape.width)
         self.encoders = Encoders(
             [shape.encoder] if shape.encoder else [], shrunk_size(card.image_size), _TOKEN, encoders
         )

@@ -15,15 +15,16 @@ from portion_toolkit.clouds.segment import Segmenter
 from portion_toolkit.data import Sample
 from portion_toolkit.data.point_clouds import load_cloud
 from portion_toolkit.data.point_clouds.cloud import POINTS, Floats
-from portion_toolkit.data.point_clouds.depth import read_mask
+from portion_toolkit.data.point_clouds.masks import fitted_mask
 from portion_toolkit.data.point_clouds.scan import from_scan
 from portion_toolkit.errors import InputError
 from portion_toolkit.io import hub
 from portion_toolkit.io.cache import user_cache
 from portion_toolkit.io.files import whole_file
-from portion_toolkit.io.photo import Pixels, Size, fit, upright_size
+from portion_toolkit.io.photo import Pixels
 from portion_toolkit.papers.mfp3d.curvenet import farthest_first
-from portion_toolkit.papers.mfp3d.model import MFP3D, SHRINK, CloudKind
+from portion_toolkit.papers.mfp3d.model import MFP3D, SHRINK
+from portion_toolkit.papers.mfp3d.recipe import CloudKind
 
 Mask = NDArray[np.bool_]
 _METHOD = 1  # in every cached file's name: raise it when masks or clouds would come out otherwise
@@ -59,7 +60,7 @@ class Reconstruction:
     @cached_property
     def segmenter(self) -> Segmenter:
         name = self.card.pretrained_model("masks", "The photo has no mask")
-        return Segmenter(name, self.finder, self.shape.finder.image_size, self.card.image_size[0])
+        return Segmenter(name, self.finder, self.card.image_size[0])
 
     @cached_property
     def depth(self) -> DepthEstimator:
@@ -103,18 +104,6 @@ def lifted(depth: NDArray[np.uint16], mask: Mask) -> Floats:
     rows, columns, long_side = rows[some], columns[some], max(depth.shape)
     points = np.stack([columns / long_side, -rows / long_side, depth[rows, columns] / -MEDIAN], 1)
     return 4 * (points - (points.min(0) + points.max(0)) / 2)
-
-
-def fitted_mask(sample: Sample, size: Size) -> Mask:
-    return fitted_mask_share(sample, size) > 0.5
-
-
-def fitted_mask_share(sample: Sample, size: Size) -> NDArray[np.float32]:
-    """[H, W] on 0..1, through the resize rule."""
-    assert sample.mask is not None
-    photo = upright_size(sample.photo)
-    shape = [max(1, round(side * min(1, 2 * size[0] / max(photo)))) for side in reversed(photo)]
-    return np.asarray(fit(Image.fromarray(read_mask(sample.mask, photo, tuple(shape)).astype(np.float32)), size), "f")
 
 
 def _place(kind: str, identity: object, *arrays: np.ndarray) -> Path:

@@ -6,31 +6,45 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from portion_toolkit.artifact.run_folder import STARTER
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
-from portion_toolkit.inference.checkpoint import Checkpoint, Mfp3dCheckpoint, load_checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.io.console import note
 from portion_toolkit.io.photo import load_ahead
 from portion_toolkit.papers.mfp3d.model import MFP3D, Architecture, shrunk_size
-from portion_toolkit.papers.mfp3d.reconstruction import Reconstruction
+from portion_toolkit.papers.mfp3d.recipe import Mfp3dRecipe
+from portion_toolkit.papers.mfp3d.reconstruction import Reconstruction, has_cloud
 from portion_toolkit.training.augment.transforms import jitter, turned
 from portion_toolkit.training.cache import RowCache
-from portion_toolkit.training.describe import once, pretrained_encoders, use_pretrained
-from portion_toolkit.training.device import mixed_precision
+from portion_toolkit.training.device import mixed_precision, move_for_training
 from portion_toolkit.training.frozen import encode_once
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.loop import fit
 from portion_toolkit.training.optimisers import Steps, one_cycle
-from portion_toolkit.training.recipe import Mfp3dRecipe
+from portion_toolkit.training.pretrained import credit, food_finder, pretrained_encoders, use_pretrained
+from portion_toolkit.training.trainer import Trainer
 
 _VIEWS = 2
-_OF_A_FINDER = {"format_version", "recipe", "architecture", "inputs", "outputs", "means"}
+_OF_A_FINDER = {"format_version", "recipe", "architecture", "inputs", "outputs", "means", "classes"}
 
 
-class Mfp3dRun:
-    def __init__(self, job: Job[Mfp3dRecipe], start: Checkpoint | None, teacher: None = None) -> None:
-        self.job, recipe, card = job, job.recipe, job.card
+class Mfp3dTrainer(Trainer[Mfp3dRecipe]):
+    model: MFP3D
+
+    @staticmethod
+    def select(recipe: Mfp3dRecipe, samples: list[Sample]) -> list[Sample]:
+        if not (kept := [sample for sample in samples if sample.labels and has_cloud(sample, recipe.cloud)]):
+            raise InputError(
+                f"No photo has a label and what --cloud {recipe.cloud} needs. `portion-data check` counts clouds."
+            )
+        if len(kept) < len(samples):
+            note(f"Left out {len(samples) - len(kept)} photos that have no label, or no cloud of this kind.")
+        return kept
+
+    def __init__(self, job: Job[Mfp3dRecipe], start: Checkpoint | None, teacher: None) -> None:
+        self.job = job
+        recipe = job.recipe
+        card = job.card
         if start:
             shape = Architecture.model_validate(start.card.architecture)
             if (shape.cloud, shape.encoder is not None) != (recipe.cloud, recipe.rgb):
@@ -41,21 +55,22 @@ class Mfp3dRun:
             same = card.quantities == start.card.quantities
             self.model.load_state_dict({k: v for k, v in tensors.items() if same or "regress" not in k}, strict=False)
             return
-        finder, wanted = load_checkpoint(STARTER), [recipe.encoder] if recipe.rgb else []
+        finder, finder_card = food_finder()
+        wanted = [recipe.encoder] if recipe.rgb else []
         encoders, names = pretrained_encoders(card, wanted, shrunk_size(card.image_size))
         use_pretrained(card, "masks", recipe.segmenter)
         if recipe.cloud == "depth":
             use_pretrained(card, "depth", recipe.depth_model)
-        card.pretrained = once([*card.pretrained, *finder.card.pretrained, *finder.card.training_data])
+        credit(card, *finder_card.pretrained, *finder_card.training_data)
         card.architecture = {
             "cloud": recipe.cloud,
             "encoder": next(iter(names), None),
             "width": recipe.width,
             "points": recipe.points,
-            "finder": finder.card.model_dump(include=_OF_A_FINDER),
+            "finder": finder_card.model_dump(include=_OF_A_FINDER),
         }
         self.model = MFP3D(card, encoders)
-        self.model.finder.load_state_dict(finder.model.state_dict())
+        self.model.finder.load_state_dict(finder.state_dict())
 
     def train(self) -> None:
         job, recipe, model = self.job, self.job.recipe, self.model
@@ -84,36 +99,41 @@ class Mfp3dRun:
             replay=objective.clouds.kept is not None and objective.images.kept is not None,
         )
 
-    def finish(self, validation: list[Sample]) -> Checkpoint:
+    def finish(self, validation: list[Sample]) -> MFP3D:
         self.job.card.training["frozen_encoders"] = self.job.recipe.freeze_encoders
-        return Mfp3dCheckpoint(self.job.card, self.model.cpu().eval())
+        return self.model
+
+
+def _reconstructions(job: Job[Mfp3dRecipe], model: MFP3D) -> tuple[RowCache, RowCache]:
+    """Each photo's cloud and its masked picture, made together. Without a CNN, the pictures are empty."""
+    reconstruct = Reconstruction(job.card, model)
+    width, height = shrunk_size(job.card.image_size) if model.project else (0, 0)
+    cloud_bytes = model.shape.points * 3 * np.dtype(np.float32).itemsize
+
+    def rows(start: int) -> Iterator[np.ndarray]:
+        samples = job.samples[start:]
+        photos = load_ahead((sample.photo for sample in samples), job.card.image_size)
+        for sample, pixels in zip(samples, photos, strict=True):
+            masked, points = reconstruct(pixels.result(), sample)
+            yield np.concatenate([points.ravel().view(np.uint8), masked[:height].ravel()])
+
+    shape = (len(job.samples), cloud_bytes + height * width * 3)
+    both = RowCache(job.work / "reconstructions.bin", "Making masks and clouds", shape, np.uint8, rows)
+    return both.part(0, (model.shape.points, 3), np.float32), both.part(cloud_bytes, (height, width, 3), np.uint8)
 
 
 class _Objective(nn.Module):
     def __init__(self, job: Job[Mfp3dRecipe], model: MFP3D) -> None:
         super().__init__()
         self.model, self.device, self.labels = model, job.device, job.labels()
-        reconstruct, (width, height) = Reconstruction(job.card, model), shrunk_size(job.card.image_size)
-
-        def made(part: int, start: int) -> Iterator[np.ndarray]:
-            samples = job.samples[start:]
-            photos = load_ahead((sample.photo for sample in samples), job.card.image_size)
-            return (reconstruct(pixels.result(), sample)[part] for sample, pixels in zip(samples, photos, strict=True))
-
-        count, points = len(job.samples), model.shape.points
-        self.images = self.clouds = RowCache(
-            job.work / "clouds.bin", "Making clouds", (count, points, 3), np.float32, lambda start: made(1, start)
-        )
+        self.clouds, masked = _reconstructions(job, model)
+        self.images = self.clouds
         for part in (model.curves, model.encoders, model.project, model.regress):
             if part is not None:
-                part.to(job.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+                move_for_training(part, job.device)
         self.frozen = job.recipe.freeze_encoders
         if model.project:
-            shape = (count, height, width, 3)
-            self.images = RowCache(
-                job.work / "masked.bin", "Masking photos", shape, np.uint8, lambda start: made(0, start)
-            )
-            self.images = encode_once(job, self.images, model.encode, _VIEWS) if self.frozen else self.images
+            self.images = encode_once(job, masked, model.encode, _VIEWS) if self.frozen else masked
             self.images.keep_on(job.device)
         self.clouds.keep_on(job.device)
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from portion_toolkit.artifact.card import CLASS_SCORES, Card
+from portion_toolkit.models.base import Model
 from portion_toolkit.models.encoders import Encoders, planar
-from portion_toolkit.models.mobile import softplus
+from portion_toolkit.models.layers import softplus
 from portion_toolkit.models.pointnet import PointNet, adapter, mlp
 
 TOKEN = 32  # pixels to a side of each RGB token
@@ -58,7 +59,7 @@ class Heads(nn.Module):
         return torch.cat(found, 1), self.classify(features) if self.classify else None
 
 
-class PortionNet(nn.Module):
+class PortionNet(Model):
     def __init__(self, card: Card, encoders: Sequence[nn.Module] = ()) -> None:
         """`encoders` are the card's timm models with pretrained weights. Left out, their weights are random."""
         super().__init__()
@@ -72,6 +73,14 @@ class PortionNet(nn.Module):
         self.fuse = mlp(2 * width, 2 * width, width)
         self.heads = Heads(width, card.quantities, len(card.classes))
         self.teacher = PointNet(shape.pointnet, width) if shape.pointnet else None
+
+    @property
+    def takes_clouds(self) -> bool:
+        return self.teacher is not None
+
+    @property
+    def shipped_parameters(self) -> int:
+        return sum(p.numel() for name, p in self.named_parameters() if not name.startswith("teacher."))
 
     def estimate(self, rgb: Tensor, geometry: Tensor) -> tuple[Tensor, Tensor | None]:
         """Each side's first token, which stands for all of it, counts as much as its others together."""

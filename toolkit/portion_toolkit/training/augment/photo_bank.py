@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from portion_toolkit.io.photo import fitted_size, load_ahead, upright_size
+from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.job import SOURCE, Job
-from portion_toolkit.training.recipe import Recipe
 from portion_toolkit.training.targets import Targets, given_mask
 
 _SIZES = 3  # each half the one before, so that zooming out neither blurs nor aliases, which would give the zoom away

@@ -12,15 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import PATCH
 from portion_toolkit.io.photo import Size
-from portion_toolkit.models.mobile import normalise
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM
+from portion_toolkit.recipes.settings import Recipe, Staging
 from portion_toolkit.training.augment import backgrounds
 from portion_toolkit.training.augment.photo_bank import PhotoBank
 from portion_toolkit.training.augment.transforms import BatchRandom, relight, shrink
+from portion_toolkit.training.device import memory_format
 from portion_toolkit.training.job import SOURCE, Job
-from portion_toolkit.training.recipe import Recipe, Staging
 
 _ZOOMS = (0.53, 1.9)
 _CLOSE_UPS = (2.0, 4.0)  # away from the food, so that some show only a real table or stove
@@ -35,7 +34,7 @@ _SOME_FOOD, _NO_FOOD = 0.004, 0.0003  # shares of the frame; between them, eithe
 
 
 class Scenes(NamedTuple):
-    images: Tensor  # [B, 3, H, W], normalised
+    images: Tensor  # [B, 3, H, W] on 0..255
     amounts: Tensor  # [B, Q, h, w]: their mean over patches is what the frame holds, in the training set's means
     food: Tensor  # [B, h, w]: the share of each patch
     rest: Tensor  # [B, C, h, w]: the photo bank's other maps, and `extra`
@@ -47,8 +46,10 @@ class Scenes(NamedTuple):
     whole: Tensor  # [B]: shows all of one photo's food, and no other
 
 
-def stage(bank: PhotoBank, rows: Tensor, staging: Staging, size: Size, extra: Tensor | None = None) -> Scenes:
-    """`extra` [B, C, h, w] has further maps to move with the photos."""
+def stage(
+    bank: PhotoBank, rows: Tensor, staging: Staging, size: Size, patch: int, extra: Tensor | None = None
+) -> Scenes:
+    """The maps have a cell for each `patch` pixels. `extra` [B, C, h, w] has further maps to move with the photos."""
     rng, here = BatchRandom(len(rows), bank.device), rows.to(bank.device)
     own, food, rest = bank.targets.split(bank.targets.maps[rows].to(bank.device))
     rest = rest if extra is None else torch.cat([rest, extra], 1)
@@ -66,14 +67,20 @@ def stage(bank: PhotoBank, rows: Tensor, staging: Staging, size: Size, extra: Te
         grid = torch.where(mirrored, folded, places.clamp(-0.99 * extents, 0.99 * extents))
         return places, grid.permute(0, 2, 3, 1) * grid.new_tensor([1, SOURCE[0] / SOURCE[1]]), inside
 
+    def pooled(maps: Tensor, cells: int) -> Tensor:
+        """To so many cells across each patch."""
+        if patch % cells:
+            return F.adaptive_avg_pool2d(maps, (cells * size[1] // patch, cells * size[0] // patch))
+        return shrink(maps, patch // cells)
+
     places, grid, inside = read_at(size[0])
     images, outline = bank.sample(rows, grid, (size[0] * view.zoom).flatten()).split([3, 1], 1)
     outline, places = outline / 255 * (inside > 0), places * view.own_width * (USUAL_WIDTH_CM / 2)
-    _, grid, within = read_at(_FINE * size[0] // PATCH)
+    _, grid, within = read_at(_FINE * size[0] // patch)
     amounts = F.grid_sample(own, grid, padding_mode="border", align_corners=False)
     amounts = amounts * (within > 0) * view.area * (size[1] * SOURCE[0] / (size[0] * SOURCE[1]))
     rest = rest if rest.shape[1] else own  # resampling needs a channel
-    rest = F.grid_sample(rest, read_at(2 * size[0] // PATCH)[1], align_corners=False)
+    rest = F.grid_sample(rest, read_at(2 * size[0] // patch)[1], align_corners=False)
 
     # Two photos are joined only if as much is known about each.
     joined = rng.chance(staging.joined) & (weighed == weighed[partner]) & (has_width == has_width[partner])
@@ -83,9 +90,9 @@ def stage(bank: PhotoBank, rows: Tensor, staging: Staging, size: Size, extra: Te
     over = joined * torch.where(cut_out, outline[partner], beyond)
     images = torch.where(cut_out, images * outline, images).lerp(images[partner], over)
     outline = outline.lerp(torch.where(cut_out, 1.0, outline[partner]), over)
-    cover = shrink(over, PATCH // _FINE)
+    cover = pooled(over, _FINE)
     amounts = amounts * (1 - cover) + amounts[partner] * torch.where(cut_out, joined, cover)
-    rest = rest.lerp(rest[partner], shrink(over, PATCH // 2))
+    rest = rest.lerp(rest[partner], pooled(over, 2))
 
     # A cut-out may be a larger or a smaller one of its kind, so that size is read from the plate and not remembered.
     grown = torch.where(cut_out, rng.factor(_SIZES), 1.0)
@@ -99,13 +106,13 @@ def stage(bank: PhotoBank, rows: Tensor, staging: Staging, size: Size, extra: Te
     outline, amounts = outline * real, amounts * real
 
     shown = _between_bars(rng, size)
-    amounts = F.avg_pool2d(amounts * shrink(shown, PATCH // _FINE), _FINE).clamp_min(0)  # rounding
-    food = shrink(outline * shown, PATCH)
+    amounts = F.avg_pool2d(amounts * pooled(shown, _FINE), _FINE).clamp_min(0)  # rounding
+    food = shrink(outline * shown, patch)
     seen = amounts.mean((1, 2, 3), keepdim=True) / own.mean((1, 2, 3), keepdim=True)
     share = (food * (food > 0.05)).mean((1, 2, 3), keepdim=True)
     has_food = torch.where((share > _SOME_FOOD) & (seen > 0.04), 1.0, torch.where(share < _NO_FOOD, 0.0, torch.nan))
     return Scenes(
-        images=normalise(images.clamp_(0, 255) * shown).contiguous(memory_format=torch.channels_last),
+        images=(images.clamp_(0, 255) * shown).contiguous(memory_format=memory_format(bank.device)),
         amounts=amounts * grown**2.5,  # between a slice, which keeps its thickness, and a fruit
         food=food[:, 0],
         rest=F.avg_pool2d(rest, 2),
@@ -118,12 +125,12 @@ def stage(bank: PhotoBank, rows: Tensor, staging: Staging, size: Size, extra: Te
     )
 
 
-def some_images(job: Job[Recipe], bank: PhotoBank, staging: Staging, count: int) -> Iterator[Tensor]:
+def some_images(job: Job[Recipe], bank: PhotoBank, staging: Staging, patch: int, count: int) -> Iterator[Tensor]:
     """Batches to measure a network on. Their light and framing vary more than the originals' do."""
     torch.manual_seed(job.recipe.seed)
     count = max(job.recipe.batch, min(count, 4 * len(bank)))
     for rows in torch.randint(len(bank), (count,)).split(job.recipe.batch):
-        yield stage(bank, rows, staging, job.card.image_size).images
+        yield stage(bank, rows, staging, job.card.image_size, patch).images
 
 
 def _furnish(

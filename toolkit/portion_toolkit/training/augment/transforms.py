@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import PATCH
-from portion_toolkit.models.mobile import PIXEL_ZERO
+from portion_toolkit.training.device import memory_format
 
 _SHIFT = 0.075
+_MID_GREY = 116
 _TILT = 0.25  # in radians
 
 
@@ -47,7 +47,7 @@ def relight(rng: BatchRandom, images: Tensor, strength: float = 1.0) -> Tensor:
     exposure, contrast, saturation = rng.factor(0.15 * strength, 3).split(1, 1)
     images = (images * (exposure * rng.factor(0.04 * strength, 3))).clamp_(0, 255)
     grey = images.mean(1, keepdim=True)
-    return images.sub_(grey).mul_(saturation).add_((grey - PIXEL_ZERO) * contrast + PIXEL_ZERO).clamp_(0, 255)
+    return images.sub_(grey).mul_(saturation).add_((grey - _MID_GREY) * contrast + _MID_GREY).clamp_(0, 255)
 
 
 def turned(points: Tensor, kind: str = "scanned") -> Tensor:
@@ -79,5 +79,5 @@ def jitter(pixels: Tensor, maps: Tensor | None = None, outside: str = "reflectio
     with torch.autocast(pixels.device.type, enabled=False):
         images = relight(rng, moved(pixels.permute(0, 3, 1, 2).float(), height, width))
         if maps is not None:
-            maps = F.avg_pool2d(moved(maps, 2 * height // PATCH, 2 * width // PATCH), 2)
-    return images.contiguous(memory_format=torch.channels_last), maps
+            maps = F.avg_pool2d(moved(maps, 2 * maps.shape[2], 2 * maps.shape[3]), 2)
+    return images.contiguous(memory_format=memory_format(images.device)), maps

@@ -2,87 +2,115 @@
 
 import copy
 import math
-from functools import partial
 
-import timm
 import torch
 from torch import nn
 
+from portion_toolkit.artifact.card import CLASS_SCORES, QUANTITIES, Card, dish_ports
 from portion_toolkit.data import Sample
-from portion_toolkit.inference.checkpoint import Checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint, Teacher
 from portion_toolkit.io.console import note
-from portion_toolkit.models.mobile import Mobile
+from portion_toolkit.models.backbones import backbone_of
+from portion_toolkit.models.mobile import Architecture, Mobile, replaced_layers
+from portion_toolkit.models.pretrained import create_pretrained
 from portion_toolkit.quantization.ranges import fit_ranges
 from portion_toolkit.quantization.weights import settle
 from portion_toolkit.training.augment.photo_bank import PhotoBank
-from portion_toolkit.training.augment.scenes import some_images
-from portion_toolkit.training.calibration import calibrate
-from portion_toolkit.training.describe import downloading, measure, once, pretrained_source
+from portion_toolkit.training.describe import Setup
+from portion_toolkit.training.device import move_for_training
 from portion_toolkit.training.job import Job
+from portion_toolkit.training.measure import measure
+from portion_toolkit.training.mobile.calibration import calibrate
 from portion_toolkit.training.mobile.distillation import CloudDistillation, Distillation, RunDistillation
+from portion_toolkit.training.mobile.recipe import MobileRecipe
 from portion_toolkit.training.mobile.student import Objective, distil
-from portion_toolkit.training.mobile.teacher import teach
-from portion_toolkit.training.recipe import MobileRecipe
-from portion_toolkit.training.targets import from_start
+from portion_toolkit.training.mobile.teacher import from_start, teach
+from portion_toolkit.training.pretrained import credit, downloading, pretrained_source
+from portion_toolkit.training.targets import with_guesses
+from portion_toolkit.training.trainer import Trainer, carry_over_classes
 
 IMAGE_TEACHER = "vit_small_patch14_dinov2.lvd142m"
 INT8_COST_LIMIT = 0.5  # PMAE points that rounding its weights may cost the float model
+_SETTLING_PHOTOS = 256
 
 
-class MobileRun:
-    def __init__(self, job: Job[MobileRecipe], start: Checkpoint | None, teacher: Checkpoint | None) -> None:
-        self.schedule = job.recipe.schedule(fine_tuning=bool(start and start.card.judges))
-        self.job, self.teacher, card, recipe = job, teacher, job.card, job.recipe
+class MobileTrainer(Trainer[MobileRecipe]):
+    model: Mobile
+
+    @staticmethod
+    def describe(setup: Setup[MobileRecipe]) -> Card:
+        emits = setup.recipe.emits or (*QUANTITIES, CLASS_SCORES)
+        means = setup.means(emits)
+        classes = setup.classes() if CLASS_SCORES in emits else []
+        size = setup.recipe.image_size or setup.image_size  # its weights fit any size
+        ports = dish_ports(size, list(means), classes, judges=True, takes_width=setup.has_frame_widths)
+        return setup.card(ports, means, classes)
+
+    def __init__(self, job: Job[MobileRecipe], start: Checkpoint | None, teacher: Teacher | None) -> None:
+        card = job.card
+        recipe = job.recipe
+        finds_food = bool(start and start.card.judges)  # a model of format 1 does not
+        self.job = job
+        self.teacher = teacher
+        self.schedule = recipe.schedule(fine_tuning=finds_food)
         self.taught = teacher is not None or any(sample.has_cloud for sample in job.samples)
-        fresh = {"encoder": recipe.encoder.split(".")[0], "width": recipe.width, "stem": "quick"}
-        card.architecture = dict(start.card.architecture if start else fresh)  # type: ignore[arg-type]
+        self.imagenet_stem: nn.Module | None = None
+        self.vit: nn.Module | None = None
+        if start:
+            shape = Architecture.model_validate(start.card.architecture)
+        else:
+            shape = Architecture(encoder=recipe.encoder.split(".")[0], width=recipe.width, stem="quick")
         if self.taught:
-            card.architecture["geometry"] = recipe.geometry
-        names, self.imagenet_stem, self.vit = [], None, None
+            shape.geometry = recipe.geometry
+        card.architecture = shape.model_dump(exclude_defaults=True)
         if start:
             self.model = Mobile(card)
             self._carry_over(start)
         else:
-            names.append(recipe.encoder)
+            backbone = backbone_of(shape.encoder)
             with downloading(f"The encoder {recipe.encoder}"):
-                encoder = timm.create_model(recipe.encoder, pretrained=True)
+                encoder = create_pretrained(recipe.encoder)
+            credit(card, pretrained_source(recipe.encoder))
             self.model = Mobile(card, encoder)
-            self.imagenet_stem = nn.Sequential(encoder.conv_stem, encoder.bn1, encoder.blocks[:2], encoder.blocks[2][0])
-        if recipe.image_teacher or not (start and start.card.judges):
-            names.append(name := recipe.image_teacher or IMAGE_TEACHER)
+            self.imagenet_stem = replaced_layers(encoder, backbone)
+        if recipe.image_teacher or not finds_food:
+            name = recipe.image_teacher or IMAGE_TEACHER
             with downloading(f"The image teacher {name}, a timm ViT,"):
-                self.vit = timm.create_model(name, pretrained=True, dynamic_img_size=True).eval()
-        card.pretrained = once([*card.pretrained, *map(pretrained_source, names)])
+                self.vit = create_pretrained(name, dynamic_img_size=True).eval()
+            credit(card, pretrained_source(name))
 
     def train(self) -> None:
-        job, model, labels = self.job, self.model, self.job.labels()
+        job = self.job
+        labels = job.labels()
         torch.manual_seed(job.recipe.seed)
-        lesson: Distillation | None = None
+        distillation: Distillation | None = None
         if self.teacher:
-            lesson = RunDistillation(job, self.teacher)
-            labels = torch.where(labels.isnan(), lesson.amounts, labels)
+            distillation = RunDistillation(job, self.teacher)
+            labels = with_guesses(job, distillation.amounts)
         elif self.taught:
-            lesson = CloudDistillation(job)
-        model.to(job.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.bank = PhotoBank(job, teach(job, self.vit, labels) if self.vit else from_start(job, model, labels))
+            distillation = CloudDistillation(job)
+        move_for_training(self.model, job.device)
+        bank = PhotoBank(job, teach(job, self.vit, labels) if self.vit else from_start(job, self.model, labels))
         self.vit = self.teacher = None
         torch.manual_seed(job.recipe.seed)
-        distil(Objective(job, self.schedule, model, self.bank, lesson), self.imagenet_stem)
+        self.objective = Objective(job, self.schedule, self.model, bank, distillation)
+        distil(self.objective, self.imagenet_stem)
 
-    def finish(self, validation: list[Sample]) -> Checkpoint:
-        card, settled = self.job.card, copy.deepcopy(self.model)
-        images = partial(some_images, self.job, self.bank, self.schedule.staging, 256)
+    def finish(self, validation: list[Sample]) -> Mobile:
+        card = self.job.card
+        settled = copy.deepcopy(self.model)
         if not settled.body.has_ranges:
-            settled.head.expect(fit_ranges(settled.body, list(images())))
-        settle(settled.body, settled.body.convs, images())
-        before, after = (Checkpoint(card, each.cpu()) for each in (self.model, settled))
-        was, now = (measure(each, validation, with_widths=False) for each in (before, after))
-        cost = round(max((now.pmae[name] - was.pmae[name] for name in now.pmae), default=0.0), 2)
+            settled.head.expect(fit_ranges(settled.body, list(self.objective.images(_SETTLING_PHOTOS))))
+        settle(settled.body, settled.body.convs, self.objective.images(_SETTLING_PHOTOS))
+        before, after = (measure(Checkpoint(card, each.cpu()), validation) for each in (self.model, settled))
+        cost = round(max((after.pmae[name] - before.pmae[name] for name in after.pmae), default=0.0), 2)
         if not (kept := cost <= INT8_COST_LIMIT):
             note(f"Rounding the weights to int8 cost {cost} PMAE points on validation, so they stay as they were.")
         card.training |= {"int8_stage_cost": cost, "int8_stage_kept": kept}
-        calibrate(model := settled if kept else self.model, card, self.job.samples, validation)
-        return Checkpoint(card, model)
+        card.error["val"] = after if kept else before  # calibration changes no amount
+        model = settled if kept else self.model
+        calibrate(model, card, self.job.samples, validation)
+        return model
 
     @torch.no_grad()
     def _carry_over(self, start: Checkpoint) -> None:
@@ -90,21 +118,22 @@ class MobileRun:
         assert isinstance(start.model, Mobile)
         new, old = self.model.head, start.model.head
         self.model.body.load_state_dict(start.model.body.state_dict())
+        if new.classify and old.classify:
+            carry_over_classes(new.classify, self.job.card.classes, old.classify, start.card.classes)
         layers = [(new.amount, old.amount)]
         if new.adapter and old.adapter and not self.taught:
             new.adapter.load_state_dict(old.adapter.state_dict())
             layers.append((new.steer, old.steer))
-        assert new.judge is not None
-        if old.judge is not None:
-            new.judge.whole.load_state_dict(old.judge.whole.state_dict())
-            new.judge.food.load_state_dict(old.judge.food.state_dict())
-            new.judge.widen(self.job.card.image_size[0] / start.card.image_size[0])
+        if start.card.judges:
+            new.uncertainty.whole.load_state_dict(old.uncertainty.whole.state_dict())
+            new.uncertainty.food.load_state_dict(old.uncertainty.food.state_dict())
+            new.uncertainty.widen(self.job.card.image_size[0] / start.card.image_size[0])
         for row, (name, mean) in enumerate(new.means.items()):
             like = name if name in old.means else next(iter(old.means))  # volume starts as mass does
             source_row = list(old.means).index(like)
-            if old.judge is not None:
+            if start.card.judges:
                 ratio = old.means[like] / (mean if like == name else new.means.get(like, old.means[like]))
-                new.judge.log_gain[row] = old.judge.log_gain[source_row] + math.log(ratio)
+                new.uncertainty.log_gain[row] = old.uncertainty.log_gain[source_row] + math.log(ratio)
             for layer, source in layers:
                 for parameter, values in zip(layer.parameters(), source.parameters(), strict=True):
                     parameter[row] = values[source_row]

@@ -9,8 +9,8 @@ from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.quantization.chain import Chain
 from portion_toolkit.training.job import Job
 from portion_toolkit.training.loop import fit
+from portion_toolkit.training.mobile.recipe import MobileRecipe
 from portion_toolkit.training.optimisers import Steps
-from portion_toolkit.training.recipe import MobileRecipe
 
 PHOTOS = 512
 _BATCH = 16

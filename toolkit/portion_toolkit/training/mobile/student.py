@@ -7,7 +7,8 @@ from timm.layers import drop_path
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.models.mobile import Head, Mobile
+from portion_toolkit.artifact.card import PATCH
+from portion_toolkit.models.mobile import Head, Mobile, normalise
 from portion_toolkit.quantization.chain import Add, Compute, Link, in_float, rounded
 from portion_toolkit.quantization.ranges import fit_ranges, refresh_norms
 from portion_toolkit.quantization.weights import settle
@@ -18,9 +19,9 @@ from portion_toolkit.training.geometry import deviance, height_loss
 from portion_toolkit.training.job import Job, weigh
 from portion_toolkit.training.loop import fit
 from portion_toolkit.training.mobile.distillation import Distillation
+from portion_toolkit.training.mobile.recipe import MobileRecipe, Schedule
 from portion_toolkit.training.mobile.stem import PHOTOS, imitate
 from portion_toolkit.training.optimisers import Steps
-from portion_toolkit.training.recipe import MobileRecipe, Schedule
 
 _MACROS = ("fat_g", "carb_g", "protein_g")
 _MACRO_WEIGHT = 0.3
@@ -31,6 +32,8 @@ _WIDTH_WEIGHT = 2.0
 _FOOD_WEIGHT = 1.0
 _REFUSAL_WEIGHT = 0.3
 _MOST_REPEATS = 4
+_COARSEST = 4.0  # training rounds activations up to this many times as coarsely as int8
+_DROP_PATH = 0.12  # how often a scene skips a residual block
 # The first layers cost the most to train and change the most when their weights are rounded. So they are rounded and
 # frozen for the last stage, in which the rest learns with them as they will ship.
 _EARLY = ("stem", "fine_1", "fine_2_0")
@@ -38,10 +41,19 @@ _EARLY = ("stem", "fine_1", "fine_2_0")
 
 class Objective(nn.Module):
     def __init__(
-        self, job: Job[MobileRecipe], schedule: Schedule, model: Mobile, bank: PhotoBank, lesson: Distillation | None
+        self,
+        job: Job[MobileRecipe],
+        schedule: Schedule,
+        model: Mobile,
+        bank: PhotoBank,
+        distillation: Distillation | None,
     ) -> None:
         super().__init__()
-        self.job, self.schedule, self.model, self.bank, self.lesson = job, schedule, model, bank, lesson
+        self.job = job
+        self.schedule = schedule
+        self.model = model
+        self.bank = bank
+        self.distillation = distillation
         importance = torch.tensor([_MACRO_WEIGHT if name in _MACROS else 1.0 for name in job.card.quantities])
         self.importance, self.classes = (importance / importance.sum()).to(job.device), job.classes()
         self.components = bank.targets.components
@@ -52,21 +64,31 @@ class Objective(nn.Module):
         self.order = torch.arange(len(real)).repeat_interleave(torch.where(real, repeats, 1))
         self.kinds = (2 * bank.targets.weighed + bank.has_width).cpu()
 
+    def images(self, count: int) -> Iterator[Tensor]:
+        """Batches of the body's input, to measure it on."""
+        return map(normalise, some_images(self.job, self.bank, self.schedule.staging, PATCH, count))
+
     def forward(self, places: Tensor) -> Tensor:
-        recipe, head, lesson = self.job.recipe, self.model.head, self.lesson
+        recipe = self.job.recipe
+        head = self.model.head
+        distillation = self.distillation
         rows = self.order[places]
         rows = rows[self.kinds[rows].argsort(stable=True)]  # so that neighbours can be joined
-        heights = lesson.clouds.heights(rows) if lesson and lesson.clouds and recipe.heights else None
-        scenes = stage(self.bank, rows, self.schedule.staging, self.job.card.image_size, heights)
+        clouds = distillation and distillation.clouds
+        heights = clouds.heights(rows) if clouds and recipe.heights else None
+        scenes = stage(self.bank, rows, self.schedule.staging, self.job.card.image_size, PATCH, heights)
         with mixed_precision():
-            features = self.model.body(scenes.images, _roughly(recipe)).float()
+            features = self.model.body(normalise(scenes.images), _roughly(recipe)).float()
         patches, pooled = features.permute(0, 2, 3, 1), features.mean((2, 3))
-        geometry, loss = lesson(rows, scenes.whole.cpu(), head.geometry(features)) if lesson else (None, 0.0)
+        geometry, loss = (
+            distillation(rows, scenes.whole.cpu(), head.geometry(features)) if distillation else (None, 0.0)
+        )
         loss = loss + self._amounts_and_scale(head, scenes, head.shares(features, geometry), pooled, patches)
-        if lesson and heights is not None:  # a depth map with no mask has the plate in it too, so heights count on food
+        if distillation and heights is not None:
+            # A depth map with no mask has the plate in it too, so heights count only on food.
             known = scenes.rest[:, -1] * (scenes.food + 0.05) * scenes.weighed[:, None, None]
             wanted = torch.stack([scenes.rest[:, -2], known], 1)
-            loss = loss + recipe.heights * height_loss(lesson.height(patches)[..., 0], wanted)
+            loss = loss + recipe.heights * height_loss(distillation.height(patches)[..., 0], wanted)
         if self.mimic:
             mismatch = self.mimic(patches) - scenes.rest[:, : self.components].permute(0, 2, 3, 1)
             loss = loss + _FEATURE_WEIGHT * _mean(mismatch.square().mean(3), scenes.food)
@@ -77,8 +99,7 @@ class Objective(nn.Module):
         return loss
 
     def _amounts_and_scale(self, head: Head, scenes: Scenes, shares: Tensor, pooled: Tensor, patches: Tensor) -> Tensor:
-        assert head.judge is not None
-        log_width, no_food = (each[:, 0] for each in head.judge(pooled))
+        log_width, no_food = (each[:, 0] for each in head.uncertainty(pooled))
         guessed, total = (2 * log_width).exp(), scenes.amounts.mean((2, 3))
         # A label with no frame width teaches the guess as well. A teacher's amounts are per unit of area, and cannot.
         area = torch.where(scenes.weighed & ~scenes.has_width, guessed, scenes.width**2)
@@ -87,7 +108,9 @@ class Objective(nn.Module):
         error = error + _GUESS_WEIGHT * measured[:, None] * (shares.mean((2, 3)) * guessed[:, None] - total).abs()
         loss = (weigh(error, total) @ self.importance * scenes.trust).mean()
         loss = loss + _WIDTH_WEIGHT * ((log_width - scenes.width.log()).abs() * scenes.has_width).mean()
-        outline = F.binary_cross_entropy_with_logits(head.judge.food(patches)[..., 0], scenes.food, reduction="none")
+        outline = F.binary_cross_entropy_with_logits(
+            head.uncertainty.food(patches)[..., 0], scenes.food, reduction="none"
+        )
         loss = loss + _FOOD_WEIGHT * (outline.mean((1, 2)) * scenes.trust).mean()
         verdict = F.binary_cross_entropy_with_logits(-no_food, scenes.has_food.nan_to_num(), reduction="none")
         return loss + _REFUSAL_WEIGHT * _mean(verdict, scenes.has_food.isfinite())
@@ -95,11 +118,12 @@ class Objective(nn.Module):
 
 def distil(objective: Objective, imagenet_stem: nn.Module | None) -> None:
     """`imagenet_stem` is there if the run starts from ImageNet, and not from a trained model."""
-    job, model, recipe, schedule = objective.job, objective.model, objective.job.recipe, objective.schedule
+    job = objective.job
+    model = objective.model
+    recipe = job.recipe
+    schedule = objective.schedule
+    images = objective.images
     objective.to(job.device).train()
-
-    def images(count: int) -> Iterator[Tensor]:
-        return some_images(job, objective.bank, schedule.staging, count)
 
     def run(title: str, number: int, share: float, rate: float) -> None:
         fit(
@@ -135,11 +159,11 @@ def _mean(values: Tensor, weights: Tensor) -> Tensor:
 
 def _roughly(recipe: MobileRecipe) -> Compute:
     """Rounding that is anything from finer than int8's to far coarser teaches the network to ignore it."""
-    compute = rounded(recipe.coarsest * (1.01 - torch.rand(()).item())) if recipe.quantization_aware else in_float
+    compute = rounded(_COARSEST * (1.01 - torch.rand(()).item())) if recipe.quantization_aware else in_float
 
     def skipping_blocks(link: Link, inputs: list[Tensor]) -> Tensor:
         if isinstance(link.step, Add) and link.step.signed:  # a residual sum, not the one that fuses two maps
-            inputs[0] = drop_path(inputs[0], recipe.drop_path, link.step.training)
+            inputs[0] = drop_path(inputs[0], _DROP_PATH, link.step.training)
         return compute(link, inputs)
 
     return skipping_blocks

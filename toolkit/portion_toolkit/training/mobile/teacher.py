@@ -1,4 +1,4 @@
-"""The image teacher: a frozen ViT that says where in each photo its amounts lie, and what each patch is like."""
+"""The image teacher says where in each photo its amounts lie. It is a frozen ViT, or the run's starting model."""
 
 from collections.abc import Callable, Iterator
 
@@ -10,18 +10,35 @@ from torch.nn import functional as F
 
 from portion_toolkit.io.console import note
 from portion_toolkit.io.photo import load_ahead
+from portion_toolkit.models.mobile import Mobile
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.device import mixed_precision
-from portion_toolkit.training.job import GRID, Job, weigh
+from portion_toolkit.training.job import GRID, SOURCE, Job, weigh
 from portion_toolkit.training.loop import fit
+from portion_toolkit.training.mobile.recipe import MobileRecipe
 from portion_toolkit.training.optimisers import Steps
-from portion_toolkit.training.recipe import MobileRecipe
-from portion_toolkit.training.targets import Targets, gather, given_mask
+from portion_toolkit.training.targets import Targets, gather, given_mask, weighed_rows
 
 _STATISTICS_PHOTOS = 384  # how many photos' tokens are in memory at once
+_COMPONENTS = 64  # of the teacher's features, for the student to match
 _BATCH = 32  # at most: its small heads need steps more than photos
 
 Patches = Callable[[Tensor], tuple[Tensor, Tensor]]  # row numbers to tokens [B, C, h, w] and food share [B, 1, h, w]
+
+
+def from_start(job: Job[MobileRecipe], model: Mobile, labels: Tensor) -> Targets:
+    """The model that a run starts from already knows what food looks like, so nothing has to be downloaded."""
+    weighed = weighed_rows(job)
+
+    def look(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        for row, pixels in enumerate(load_ahead((s.photo for s in job.samples[start:]), SOURCE), start):
+            shares, odds = model.eval().look(torch.from_numpy(pixels.result()).permute(2, 0, 1)[None])
+            if weighed[row]:  # there is food, even if it sees none
+                odds = odds - (odds.amax() - 2).clamp_max(0)
+            amounts = F.interpolate((shares + 0.2) * odds.sigmoid(), GRID, mode="bilinear")
+            yield amounts, F.interpolate(odds, [2 * side for side in GRID], mode="bilinear").sigmoid(), amounts[:, :0]
+
+    return gather(job, labels, look, 0)
 
 
 def teach(job: Job[MobileRecipe], vit: nn.Module, labels: Tensor) -> Targets:
@@ -50,7 +67,7 @@ def teach(job: Job[MobileRecipe], vit: nn.Module, labels: Tensor) -> Targets:
 
     patches = _pooled(job, "food", tokens, sample, food)
     amounts = _fit_amounts(job, per_area, "Teacher, weighing it", "teacher2", patches)
-    components = min(job.recipe.components, sample.shape[1])
+    components = min(_COMPONENTS, sample.shape[1])
     compress = _principal_components(F.avg_pool2d(sample, 2), F.avg_pool2d(find(sample), 2), components)
 
     def look(start: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

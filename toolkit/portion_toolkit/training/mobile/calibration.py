@@ -15,7 +15,7 @@ from portion_toolkit.data.splits import plates
 from portion_toolkit.inference.estimator import given_width
 from portion_toolkit.io.photo import load_ahead
 from portion_toolkit.models.mobile import Mobile, normalise
-from portion_toolkit.models.uncertainty import FLOOR, Uncertainty
+from portion_toolkit.models.uncertainty import FLOOR
 
 COVERAGE = 0.9
 _FAMILIAR_PHOTOS = 1024
@@ -27,9 +27,8 @@ _MARGIN = 2.0  # above the most doubtful of its weighed dishes, which are all fo
 
 @torch.no_grad()
 def calibrate(model: Mobile, card: Card, training: Sequence[Sample], validation: Sequence[Sample]) -> None:
-    judge, checked = model.head.judge, weighed(validation) or validation
-    assert judge is not None
-
+    uncertainty = model.head.uncertainty
+    checked = weighed(validation) or validation
     seen: dict[Path, Tensor] = {}
 
     def features(samples: Sequence[Sample]) -> Tensor:
@@ -45,27 +44,29 @@ def calibrate(model: Mobile, card: Card, training: Sequence[Sample], validation:
         return [sample for sample in samples if not sample.labels or any(sample.labels.values())] or samples
 
     held_out = dishes(validation)
-    judge.unlike_food.fit(pooled([s for s in dishes(training) if not s.rendered] or training), pooled(held_out))
-    judge.threshold.zero_()
+    uncertainty.unlike_food.fit(pooled([s for s in dishes(training) if not s.rendered] or training), pooled(held_out))
+    uncertainty.threshold.zero_()
     thresholds = [torch.tensor(_STRICTEST)]
     for labelled, share, margin in ((True, 0.98, _MARGIN), (False, _ACCEPTED, 0.0)):
         if some := [sample for sample in held_out if bool(sample.labels) == labelled]:
             scores = model.head(features(some))[REFUSAL]
             thresholds.append(scores.quantile(share) + margin)
-    judge.threshold.copy_(max(thresholds))
+    uncertainty.threshold.copy_(max(thresholds))
 
     found = features(checked)
-    judge.unlike_weighed.fit(pooled(weighed(training) or training), found.mean((2, 3)))
+    uncertainty.unlike_weighed.fit(pooled(weighed(training) or training), found.mean((2, 3)))
     widths = torch.tensor([given_width(card, sample.photo, sample.frame_width_cm) for sample in checked])
-    judge.spread[0] = judge.spread[1] = _spread(model, judge, checked, found, 0 * widths)
+    uncertainty.spread[0] = uncertainty.spread[1] = _spread(model, checked, found, 0 * widths)
     if (given := widths > 0).any():
         measured = [sample for sample, has in zip(checked, given, strict=True) if has]
-        judge.spread[1] = _spread(model, judge, measured, found[given], widths[given])
+        uncertainty.spread[1] = _spread(model, measured, found[given], widths[given])
 
 
-def _spread(model: Mobile, judge: Uncertainty, samples: Sequence[Sample], features: Tensor, widths: Tensor) -> Tensor:
+def _spread(model: Mobile, samples: Sequence[Sample], features: Tensor, widths: Tensor) -> Tensor:
     """Split conformal prediction. Photos of one plate err partly alike, so they count for less than their number."""
-    outputs, widening, spreads = model.head(features, widths), judge.widening(features.mean((2, 3)))[:, 0].numpy(), []
+    outputs = model.head(features, widths)
+    widening = model.head.uncertainty.widening(features.mean((2, 3)))[:, 0].numpy()
+    spreads = []
     for name, mean in model.head.means.items():
         label = label_column(samples, name)
         errors = np.abs(np.log((label / mean + FLOOR) / (outputs[name].numpy() / mean + FLOOR))) / widening

@@ -32,6 +32,7 @@ def check(
         else:
             splits = ", ".join(f"{count} {name}" for name, count in found.splits.items())
             show(f"{found.photos} photos ({splits}) in {found.groups} groups, with {found.classes} classes.")
+            show(f"Labels: {found.weighed} weighed, {found.model_labelled} model-labelled, {found.rendered} rendered.")
             show(f"Clouds: {found.metric_clouds} metric, {found.scale_free_clouds} scale-free.\n")
             rows = [[name, *(f"{value:.5g}" for _, value in span)] for name, span in found.labels.items()]
             if foods := found.foods:

@@ -56,7 +56,7 @@ def pool(datasets: Sequence[Dataset]) -> list[Sample]:
 
 
 def _complete(sample: Sample, content: str) -> Sample:
-    if sample.group or not sample.is_labelled:
+    if sample.group or sample.model_labelled or not sample.is_labelled:  # a model gives many plates one round number
         return replace(sample, fingerprint=content, group=sample.group or content)
     amounts = sorted(sample.labels.items()) or sorted((f.name.casefold(), f.mass_g or 0.0) for f in sample.foods)
     return replace(sample, fingerprint=content, group=repr((sample.food, amounts)), group_is_guessed=True)

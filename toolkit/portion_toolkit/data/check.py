@@ -52,6 +52,9 @@ class Files(BaseModel):
 
 class Findings(Files):
     photos: int
+    weighed: int
+    model_labelled: int
+    rendered: int
     groups: int
     classes: int
     splits: dict[str, int]
@@ -80,6 +83,9 @@ def check(data: str | Path | Sequence[str | Path]) -> Findings:
     return Findings(
         **dict(files),
         photos=len(samples),
+        weighed=sum(sample.is_weighed for sample in samples),
+        model_labelled=sum(sample.model_labelled for sample in samples),
+        rendered=sum(sample.rendered for sample in samples),
         groups=len(groups),
         classes=len({sample.food for sample in samples if sample.food}),
         splits=Counter(sample.split or "unmarked" for sample in samples),

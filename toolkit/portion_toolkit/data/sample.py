@@ -31,6 +31,7 @@ class Sample:
     split: Split | None = None
     fingerprint: str = ""  # filled in by `read_dataset`
     rendered: bool = False
+    model_labelled: bool = False  # its labels are a model's estimates, not measurements
     published: bool = False  # in a public dataset, whose faults the user cannot mend
     frame_width_cm: float | None = None  # what the photo's long side spans at the table
     cloud: Path | None = None  # a scan or a mesh of the food
@@ -48,6 +49,11 @@ class Sample:
     def is_labelled(self) -> bool:
         """With an amount of the dish, or with the grams of a food."""
         return bool(self.labels) or any(food.mass_g is not None for food in self.foods)
+
+    @property
+    def is_weighed(self) -> bool:
+        """A real photo whose labels were measured."""
+        return self.is_labelled and not self.model_labelled and not self.rendered
 
     def absolute(self) -> "Sample":
         return replace(self, **{name: path.absolute() for name in FILES if (path := getattr(self, name))})
@@ -67,9 +73,10 @@ def label_column(samples: Sequence[Sample], quantity: str) -> NDArray[np.float64
 
 
 def weighed(samples: Sequence[Sample]) -> list[Sample]:
-    """Those with a label: the real ones among them, if there are any. A model is measured by these."""
+    """The best labelled of them: the weighed ones, or else the model-labelled, or else the rendered."""
     labelled = [sample for sample in samples if sample.labels]
-    return [sample for sample in labelled if not sample.rendered] or labelled
+    real = [sample for sample in labelled if not sample.rendered]
+    return [sample for sample in real if sample.is_weighed] or real or labelled
 
 
 def check_frame_width(width: float | None) -> None:

@@ -13,6 +13,7 @@ from portion_toolkit.io.console import note
 
 Selection = Literal["train", "val", "test", "all"]
 HELD_OUT_SHARE = 0.1  # of the photos, for validation and again for test
+ENOUGH_WEIGHED = 30  # plates: a tenth of fewer says less about a model than many model-labelled ones do
 _HELD_OUT: tuple[Split, ...] = ("test", "val", "train")  # the most first
 
 
@@ -60,12 +61,12 @@ def cut(samples: Sequence[Sample], seen: Seen, seed: int) -> dict[Split, list[Sa
     if any(sample.is_labelled and not sample.rendered for sample in samples):  # then rendered scenes only help to train
         spare = [plate for plate in free if plate[0].rendered]
         free = [plate for plate in free if not plate[0].rendered]
+    kinds = _kinds_to_hold_out(marked["train"] + free)
     if not marked["test"]:
-        marked["test"], free = _take(free, HELD_OUT_SHARE * sum(map(len, free)), {*seen.train, *seen.val})
+        marked["test"], free = _hold_out(free, kinds, {*seen.train, *seen.val})
     marked["train"] = sorted(marked["train"] + free, key=lambda plate: _shuffle_key(plate, seed))
     if not marked["val"]:
-        wanted = HELD_OUT_SHARE * sum(map(len, marked["train"]))
-        marked["val"], marked["train"] = _take(marked["train"], wanted, set(seen.train))
+        marked["val"], marked["train"] = _hold_out(marked["train"], kinds, set(seen.train))
     marked["train"] += spare
 
     names: tuple[Split, ...] = ("train", "val", "test")
@@ -108,8 +109,31 @@ def _shuffle_key(plate: list[Sample], seed: int) -> bytes:
     return hashlib.sha256(f"{seed}{min(sample.fingerprint for sample in plate)}".encode()).digest()
 
 
-def _take(pool: list[list[Sample]], wanted: float, known: set[str]) -> tuple[list[list[Sample]], list[list[Sample]]]:
-    """Whole plates that add up to about `wanted` photos, and the rest. Takes one at least, but never the last."""
+def _kinds_to_hold_out(pool: list[list[Sample]]) -> list[set[str]]:
+    """Sets of groups that each give their own share, so that model-labelled plates cannot crowd out weighed ones.
+
+    A few weighed plates among many model-labelled ones are in no set, and all train.
+    """
+    groups = {plate[0].group for plate in pool}
+    by_model = sum(any(sample.model_labelled for sample in plate) for plate in pool)
+    if not by_model:
+        return [groups]
+    weighed = {plate[0].group for plate in pool if any(sample.is_weighed for sample in plate)}
+    return [weighed, groups - weighed] if len(weighed) >= min(ENOUGH_WEIGHED, by_model) else [groups - weighed]
+
+
+def _hold_out(
+    pool: list[list[Sample]], kinds: list[set[str]], known: set[str]
+) -> tuple[list[list[Sample]], list[list[Sample]]]:
+    """A share of each kind of plate, and the rest."""
+    taken = [plate for kind in kinds for plate in _take([plate for plate in pool if plate[0].group in kind], known)]
+    groups = {plate[0].group for plate in taken}
+    return taken, [plate for plate in pool if plate[0].group not in groups]
+
+
+def _take(pool: list[list[Sample]], known: set[str]) -> list[list[Sample]]:
+    """Whole plates that add up to about the held-out share of the photos. Takes one at least, but never the last."""
+    wanted = HELD_OUT_SHARE * sum(map(len, pool))
     new = [n for n, plate in enumerate(pool) if not any(sample.fingerprint in known for sample in plate)]
     taken, photos = set(), 0
     for n in new:
@@ -118,7 +142,7 @@ def _take(pool: list[list[Sample]], wanted: float, known: set[str]) -> tuple[lis
             photos += len(pool[n])
     if not taken and new and len(pool) > 1:
         taken.add(min(new, key=lambda n: len(pool[n])))
-    return [pool[n] for n in sorted(taken)], [plate for n, plate in enumerate(pool) if n not in taken]
+    return [pool[n] for n in sorted(taken)]
 
 
 def _on_one_side(plate: list[Sample]) -> list[Sample]:

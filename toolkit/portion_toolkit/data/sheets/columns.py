@@ -27,6 +27,7 @@ _WORDS = {
     "carb_g": "carb carbs carbohydrate carbohydrates",
     "protein_g": "protein proteins",
     "frame_width_cm": "frame_width",
+    "model_labelled": "model_labeled",
     "x0": "xmin x_min left",
     "y0": "ymin y_min top",
     "x1": "xmax x_max right",

@@ -22,7 +22,8 @@ LABELS = "labels.csv"
 ORIGIN = "portion-source.json"
 _WRITTEN = ".labels-fingerprint"
 _MEASURES = ("frame_width_cm", "depth_unit_m", "focal_px")
-_COLUMNS = ("photo", *QUANTITIES, "food", "group", "split", "cloud", "cloud_is_metric", "depth", "mask", *_MEASURES)
+_GEOMETRY = ("cloud", "cloud_is_metric", "depth", "mask", *_MEASURES)
+_COLUMNS = ("photo", *QUANTITIES, "food", "group", "split", *_GEOMETRY, "model_labelled")
 _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0", "")
 _SPLITS: dict[str, Split | None] = {"": None, "train": "train", "val": "val", "validation": "val", "test": "test"}
 
@@ -80,8 +81,6 @@ def _sample(row: Row, rendered: bool) -> Sample:
         raise InputError(reason)
     if (split := row.text("split").lower()) not in _SPLITS:
         raise InputError(f'split is "{row.text("split")}": write train, val or test, or leave the cell empty')
-    if (metric := row.text("cloud_is_metric").lower()) not in (*_TRUE, *_FALSE):
-        raise InputError(f'cloud_is_metric is "{row.text("cloud_is_metric")}": write true or false')
     measures = [row.number(name) for name in _MEASURES]
     for name, value in zip(_MEASURES, measures, strict=True):
         if value is not None and not 0 < value < 1e6:
@@ -96,9 +95,10 @@ def _sample(row: Row, rendered: bool) -> Sample:
         group=row.text("group"),
         split=_SPLITS[split],
         rendered=rendered,
+        model_labelled=_flag(row, "model_labelled"),
         frame_width_cm=frame_width_cm,
         cloud=cloud,
-        cloud_is_metric=metric in _TRUE,
+        cloud_is_metric=_flag(row, "cloud_is_metric"),
         depth=depth,
         depth_unit_m=depth_unit_m,
         focal_px=focal_px,
@@ -106,17 +106,27 @@ def _sample(row: Row, rendered: bool) -> Sample:
     )
 
 
+def _flag(row: Row, column: str) -> bool:
+    if (word := row.text(column).lower()) not in (*_TRUE, *_FALSE):
+        raise InputError(f'{column} is "{row.text(column)}": write true or false')
+    return word in _TRUE
+
+
 def write(folder: Path, dataset: Dataset, amounts: Mapping[tuple[Path, str], Mapping[str, float]] = {}) -> Path:
     """Write a dataset as sheets that `read` gives back, with the credit that its source is due.
 
     `amounts` has further quantities of foods, by photo and name.
     """
+    any_by_model = any(sample.model_labelled for sample in dataset.samples)
 
     def cells(sample: Sample) -> dict[str, object]:
         files = {name: _relative(path, folder) for name in FILES if (path := getattr(sample, name))}
         group = None if sample.group_is_guessed else sample.group
-        metric = str(sample.cloud_is_metric).lower() if sample.cloud else None
-        return vars(sample) | dict(sample.labels) | files | {"group": group, "cloud_is_metric": metric}
+        flags = {
+            "cloud_is_metric": str(sample.cloud_is_metric).lower() if sample.cloud else None,
+            "model_labelled": str(sample.model_labelled).lower() if any_by_model else None,
+        }
+        return vars(sample) | dict(sample.labels) | files | flags | {"group": group}
 
     rows = [cells(sample) for sample in dataset.samples]
     foods = {

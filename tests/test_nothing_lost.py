@@ -16,9 +16,9 @@ from timm.models._hub import save_for_hf
 from conftest import command, draw_plates
 from portion_export.gate.photos import CHECK_PICTURES
 from portion_toolkit.io.files import exclusive, parts
-from test_format_1 import STORED
+from test_stored_formats import FORMAT_1
 
-RUN = STORED / "run"
+RUN = FORMAT_1 / "run"
 
 
 @contextmanager

@@ -26,7 +26,8 @@ from portion_toolkit.cli import train as train_cli
 from portion_toolkit.data import read_dataset
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.rendering import render
-from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
+from portion_toolkit.training import GeoPortionRecipe, Mfp3dRecipe, MobileRecipe, PortionNetRecipe, train
+from tiny_models import sam, sentence_encoder, zoedepth
 
 # The tests run in several processes. One thread each also makes a child process add in the same order as its parent.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -136,6 +137,19 @@ def tiny_portionnet(tiny_teacher, tiny_resnet):
     encoders = (tiny_teacher, tiny_resnet)
     small = {"image_size": (96, 64), "width": 32, "pointnet": (16, 32), "points": 64, "batch": 8, "accumulate": 1}
     return PortionNetRecipe(encoders=encoders, epochs=1, learning_rate=3e-3, heights=0.5, **small)
+
+
+@pytest.fixture(scope="session")
+def tiny_geoportion(tmp_path_factory, tiny_teacher):
+    names = sentence_encoder(tmp_path_factory.mktemp("names"))
+    small = {"image_size": (112, 112), "slots": 4, "width": 32, "layers": 1, "views": 2, "batch": 8}
+    return GeoPortionRecipe(encoder=tiny_teacher, name_encoder=names, epochs=1, learning_rate=4e-3, **small)
+
+
+@pytest.fixture(scope="session")
+def tiny_mfp3d(tmp_path_factory, tiny_resnet):
+    models = {"segmenter": sam(tmp_path_factory.mktemp("sam")), "depth_model": zoedepth(tmp_path_factory.mktemp("zoe"))}
+    return Mfp3dRecipe(encoder=tiny_resnet, image_size=(128, 128), width=4, points=64, batch=8, epochs=1, **models)
 
 
 @pytest.fixture(scope="session")

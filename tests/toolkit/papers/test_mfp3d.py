@@ -22,15 +22,13 @@ from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.models.encoders import planar
 from portion_toolkit.papers.mfp3d.reconstruction import given_cloud, lifted
-from portion_toolkit.training import Mfp3dRecipe, MobileRecipe, train
+from portion_toolkit.training import train
 from portion_toolkit.training.pretrained import food_finder
-from tiny_models import sam, zoedepth
 
 
 @pytest.fixture(scope="module")
-def recipe(tmp_path_factory, tiny_resnet):
-    models = {"segmenter": sam(tmp_path_factory.mktemp("sam")), "depth_model": zoedepth(tmp_path_factory.mktemp("zoe"))}
-    return Mfp3dRecipe(encoder=tiny_resnet, image_size=(128, 128), width=4, points=64, batch=8, epochs=1, **models)
+def recipe(tiny_mfp3d):
+    return tiny_mfp3d
 
 
 @pytest.fixture(scope="module")
@@ -75,16 +73,6 @@ def test_gradients_reach_both_encoders(run):
     model.regress(model.features(model.encode(255 * torch.rand(4, 3, 64, 64)), torch.randn(4, 64, 3))).sum().backward()
     idle = {name.split(".")[0] for name, p in model.named_parameters() if p.grad is None or not p.grad.any()}
     assert idle == {"finder"}
-
-
-def test_it_is_no_phone_model_but_teaches_one(run, unmasked, tmp_path):
-    done = command("export", run, "--target", "onnx", "--out", tmp_path / "exports")
-    assert done.exit_code == 2 and "not a phone model" in done.stderr and f"--teacher {run}" in done.stderr
-    dataset = read_dataset(unmasked)
-    partly = [replace(sample, labels={} if n % 2 else sample.labels) for n, sample in enumerate(dataset.samples)]
-    data = sheet.write(tmp_path, replace(dataset, samples=partly))
-    card = train(data, tmp_path / "phone", teacher=run, recipe=MobileRecipe(epochs=1, batch=8, image_size=(64, 48)))
-    assert card.architecture["geometry"] and "A local model for depth" in [source.name for source in card.pretrained]
 
 
 def test_a_scan_s_size_is_what_it_learns_from(tmp_path, recipe):

@@ -24,7 +24,7 @@ from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.inference.estimator import answer_samples
 from portion_toolkit.meals import name_encoder
 from portion_toolkit.meals.detector import Detector
-from portion_toolkit.training import GeoPortionRecipe, MobileRecipe, train
+from portion_toolkit.training import MobileRecipe, train
 from tiny_fndds import write_fndds
 from tiny_models import sentence_encoder
 
@@ -59,10 +59,8 @@ def fndds(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def recipe(tmp_path_factory, tiny_teacher):
-    names = sentence_encoder(tmp_path_factory.mktemp("names"))
-    small = {"image_size": (112, 112), "slots": 4, "width": 32, "layers": 1, "views": 2, "batch": 8}
-    return GeoPortionRecipe(encoder=tiny_teacher, name_encoder=names, epochs=1, learning_rate=4e-3, **small)
+def recipe(tiny_geoportion):
+    return tiny_geoportion
 
 
 @pytest.fixture(scope="module")

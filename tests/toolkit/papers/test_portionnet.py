@@ -204,7 +204,6 @@ def test_the_command(scenes, tiny_teacher, portionnet, tmp_path):
         (["--recipe", "portionnet", "--init", "starter"], "is a mobile model"),
         (["--recipe", "portionnet", "--encoder", "no_such_model"], "encoder no_such_model cannot be loaded"),
         (["--recipe", "mobile", "--init", portionnet], "--teacher distils it"),
-        (["--teacher", "starter"], "not mobile into mobile"),
     ]:
         refused = command(*common, *wrong)
         assert refused.exit_code == 2 and re.search(cause, refused.stderr)

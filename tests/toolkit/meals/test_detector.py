@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from dataclasses import replace
 
 import pytest
 from PIL import ExifTags, Image
@@ -59,13 +60,14 @@ def detector(server, **settings):
     [
         ("xyxy-1000", [100, 200, 600, 900], "[xmin, ymin, xmax, ymax], normalized to 0-1000"),
         ("yxyx-1000", [200, 100, 900, 600], "[ymin, xmin, ymax, xmax], normalized to 0-1000"),
-        ("xyxy-pixels", [28, 28, 168, 126], "in pixels of this 280 x 140 image"),
+        ("xyxy-pixels", [126, 128.8, 756, 579.6], "in pixels of this 1260 x 644 image"),
         ("xyxy-fractions", [0.1, 0.2, 0.6, 0.9], "fractions"),
     ],
 )
 def test_each_convention_is_stated_and_gives_the_same_box(photo, boxes, written, stated):
     with MockLLM(foods(RICE | {"box": written})) as server:
-        assert detector(server, boxes=boxes)(photo) == FOUND
+        (rice,) = detector(server, boxes=boxes)(photo)
+    assert rice.box == pytest.approx(FOUND[0].box, abs=1e-12) and replace(rice, box=FOUND[0].box) == FOUND[0]
     (request,) = server.requests
     assert request.path == "/v1/chat/completions"
     assert stated in request.prompt and stated in json.dumps(request.json["response_format"])

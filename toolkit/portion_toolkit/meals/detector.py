@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import math
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -18,14 +19,16 @@ from portion_toolkit.io.cache import user_cache
 from portion_toolkit.io.files import write_text
 from portion_toolkit.io.photo import Size, load_upright, upright_size
 from portion_toolkit.meals.boxes import WORDING, Convention, convention_of
-from portion_toolkit.meals.endpoint import Endpoint, EndpointError, NoAnswer, Reply
-from portion_toolkit.meals.prompt import Prompt
+from portion_toolkit.meals.endpoint import SETTINGS, Endpoint, EndpointError, NoAnswer, Reply
+from portion_toolkit.meals.prompt import Answer, Prompt
 
 __all__ = ["Detector", "EndpointError"]
 
 _LONG_SIDE = 896
-_STEP = 28  # Qwen2.5-VL answers in the pixels of its own copy, which is this one if the sides are multiples of 28
-_MAX_TOKENS = 8192  # thinking counts too
+# Qwen2.5-VL answers in the pixels of the server's copy. That is the one sent if it is made of whole 28-pixel tokens:
+# at least 1,024, up to which Ollama enlarges a photo, and under 1,280, down to which other servers shrink it.
+_STEP = 28
+_LEAST_TOKENS = 1024
 
 
 class Detector:
@@ -41,6 +44,7 @@ class Detector:
         connections: int = 4,
         cache: Path | None = None,
         timeout_s: float = 180,
+        prompt: type[Prompt] = Prompt,
     ) -> None:
         if connections < 1 or not timeout_s > 0:
             raise InputError("The LLM needs at least one connection, and a time-out above 0.")
@@ -48,18 +52,22 @@ class Detector:
             raise InputError(f"{boxes} is not one of the box conventions: {', '.join(WORDING)}.")
         self.model, self.connections = model, connections
         self._endpoint, self._slots = Endpoint(url, timeout_s), threading.Semaphore(connections)
-        self._prompt = Prompt(boxes or convention_of(model), ask_grams)
+        self._prompt = prompt(boxes or convention_of(model), ask_grams)
         self.identity = {
             "url": self._endpoint.url,
             "model": model,
             "boxes": self._prompt.boxes,
             "ask_grams": ask_grams,
-            "request": _digest([self._request(b"", (_LONG_SIDE, _STEP)), _LONG_SIDE, _STEP]),
+            "request": _digest([self._request(b"", (_LONG_SIDE, _STEP)), SETTINGS, _LONG_SIDE, _STEP, _LEAST_TOKENS]),
         }
         self._folder = (cache or user_cache("detections")) / _digest(self.identity)
 
     def __call__(self, photo: Path) -> list[Food]:
-        size = _sent_size(upright_size(photo))
+        return self.answer(photo).foods
+
+    def answer(self, photo: Path) -> Answer:
+        """All that the prompt asks about a photo."""
+        size = _sent_size(upright_size(photo), self._prompt.boxes)
         with photo.open("rb") as file:
             name = hashlib.file_digest(file, "sha256").hexdigest()
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -70,7 +78,7 @@ class Detector:
             try:
                 if reply.fault:
                     raise ValueError(reply.fault)
-                foods = self._prompt.read(reply.text, size)
+                answer = self._prompt.read(reply.text, size)
             except ValueError as error:
                 if not cached:  # it was paid for too
                     _save(unusable, reply)
@@ -78,7 +86,7 @@ class Detector:
                 raise InputError(f"{photo}: {self.model} gave no usable answer: {error}. {again}") from None
             if not cached:
                 _save(kept, reply)
-        return foods
+        return answer
 
     def _ask(self, photo: Path, size: Size) -> Reply:
         with self._slots:
@@ -97,11 +105,14 @@ class Detector:
             "model": self.model,
             "messages": [{"role": "user", "content": content}],
             "response_format": {"type": "json_schema", "json_schema": schema},
-            "max_completion_tokens": _MAX_TOKENS,
         }
 
 
-def _sent_size(upright: Size) -> Size:
+def _sent_size(upright: Size, boxes: Convention) -> Size:
+    if boxes == "xyxy-pixels":
+        short = max(1, round(math.sqrt(_LEAST_TOKENS * min(upright) / max(upright))))
+        long = math.ceil(_LEAST_TOKENS / short)
+        return (long * _STEP, short * _STEP) if upright[0] >= upright[1] else (short * _STEP, long * _STEP)
     scale = min(1, _LONG_SIDE / max(upright))
     width, height = (max(1, round(side * scale / _STEP)) * _STEP for side in upright)
     return width, height

@@ -11,6 +11,7 @@ import random
 import re
 import threading
 import time
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -26,8 +27,17 @@ FIRST_WAIT_S = 1.0
 _LONGEST_WAIT_S = 120  # a server that asks for more is out of quota
 _GIVE_UP_AFTER = 3  # photos in a row with no answer
 _USUAL_KEYS = {"api.openai.com": "OPENAI_API_KEY", "generativelanguage.googleapis.com": "GEMINI_API_KEY"}
-# Settings that are left out for a server that turns them down, and the words by which it does.
-_OPTIONAL = {"max_completion_tokens": r"max_(completion_)?tokens", "response_format": r"response_format|schema"}
+_MAX_TOKENS = 8192  # thinking counts too
+# Ollama reads only max_tokens, OpenAI's reasoning models take only the other, and some servers refuse the two together.
+SETTINGS = {"temperature": 0, "max_tokens": _MAX_TOKENS, "max_completion_tokens": _MAX_TOKENS}
+_LIMIT = r"max_(completion_)?tokens|output tokens|context length"
+# What is left out for a server that turns it down, and the words by which it does. If it names none, the first goes.
+_OPTIONAL = {
+    "response_format": r"response_format|schema",
+    "temperature": r"temperature",
+    "max_tokens": _LIMIT,
+    "max_completion_tokens": _LIMIT,
+}
 
 
 class EndpointError(OSError):
@@ -42,6 +52,13 @@ class _Busy(NoAnswer):
     def __init__(self, cause: str, wait_s: float = 0) -> None:
         super().__init__(cause)
         self.wait_s = wait_s
+
+
+class _Unwanted(Exception):
+    """The request may do better without these settings."""
+
+    def __init__(self, settings: Iterable[str]) -> None:
+        self.settings = set(settings)
 
 
 class Reply(BaseModel):
@@ -78,14 +95,23 @@ class Endpoint:
 
     def _insist(self, request: dict[str, Any]) -> Reply:
         attempt = 1
+        left_out = set(self._left_out)
         while not self._stopped.is_set():
+            sent = {name: value for name, value in (SETTINGS | request).items() if name not in left_out}
+            if "max_tokens" in sent:
+                del sent["max_completion_tokens"]
             try:
-                return self._try({name: value for name, value in request.items() if name not in self._left_out})
+                reply = self._try(sent)
+            except _Unwanted as unwanted:
+                left_out |= unwanted.settings
             except _Busy as busy:
                 if attempt == ATTEMPTS:
                     raise NoAnswer(f"{busy} ({ATTEMPTS} attempts)") from None
                 self._pause(busy.wait_s + FIRST_WAIT_S * 2 ** (attempt - 1) * random.uniform(0.5, 1))
                 attempt += 1
+            else:
+                self._left_out |= left_out  # only now is it known that the settings were at fault, and not the photo
+                return reply
         raise EndpointError(self._why_stopped)
 
     def _pause(self, seconds: float) -> None:
@@ -102,7 +128,7 @@ class Endpoint:
             return Reply(fault=f"its reply is larger than {MAX_BYTES // 10**6} MB")
         status, parsed = response.status_code, _parsed(body)
         if status == 200 and not parsed.get("error"):
-            return self._reply(parsed)
+            return self._reply(parsed, has_schema="response_format" in request)
         cause = f"HTTP {status}: {self._quote(_message(parsed) or body or response.reason)}"
         if 300 <= status < 400:
             raise self._stop(f"redirects elsewhere (HTTP {status}), and photos go only where you say. Give that URL.")
@@ -118,9 +144,11 @@ class Endpoint:
             raise self._stop(f"has no quota left for now. {cause}")
         if status in (200, 408, 409, 429) or status >= 500:
             raise _Busy(cause, wait_s)
-        if unwanted := {name for name, sign in _OPTIONAL.items() if name in request and re.search(sign, body)}:
-            self._left_out |= unwanted
-            return self._try({name: value for name, value in request.items() if name not in unwanted})
+        optional = [name for name in _OPTIONAL if name in request]
+        if named := [name for name in optional if re.search(_OPTIONAL[name], body, re.IGNORECASE)]:
+            raise _Unwanted(named)
+        if optional and status in (400, 422):
+            raise _Unwanted(optional[:1])
         raise NoAnswer(cause)
 
     def _post(self, request: dict[str, Any]) -> tuple[requests.Response, str | None]:
@@ -157,7 +185,7 @@ class Endpoint:
             request.headers["Authorization"] = f"Bearer {self._key}"
         return request
 
-    def _reply(self, completion: dict[str, Any]) -> Reply:
+    def _reply(self, completion: dict[str, Any], has_schema: bool) -> Reply:
         match completion:
             case {"choices": [{"message": {"refusal": str(reason)}}, *_]} if reason:
                 return Reply(fault=f"it refused: {self._quote(reason)}")
@@ -165,10 +193,12 @@ class Endpoint:
                 return Reply(fault="it refused: its content filter stopped the reply")
             case {"choices": [{"finish_reason": "length"}, *_]}:
                 return Reply(fault="its reply was cut off at the length limit")
-            case {"choices": [{"message": {"content": str(text)}}, *_]}:
+            case {"choices": [{"message": dict(message)}, *_]} if text := _answer(message):
                 # A placeholder such as "x" is no secret, and blanking it would mangle the answer.
                 text = text.replace(self._key, "[key]") if len(self._key) >= 8 else text
                 return Reply(text=text.encode(errors="replace").decode())
+            case {"choices": [{"message": dict(message)}, *_]} if has_schema and _reasoning(message):
+                raise _Unwanted(["response_format"])  # some servers hold the thinking to the schema, and then stop
             case {"choices": _}:
                 return Reply(fault="its reply is empty")
         raise NoAnswer("a reply that is not a chat completion. Give the API's base URL, which often ends in /v1")
@@ -214,6 +244,30 @@ def _parsed(body: str) -> dict[str, Any]:
         return {}
     value = value[0] if isinstance(value, list) and value else value  # Gemini wraps an error in a list
     return value if isinstance(value, dict) else {}
+
+
+def _answer(message: dict[str, Any]) -> str:
+    """With a schema, some servers file the answer as reasoning. Reasoning that is more than JSON is only a draft."""
+    reasoning = _reasoning(message)
+    return _text(message.get("content")).strip() or (reasoning if _parsed(reasoning) else "")
+
+
+def _reasoning(message: dict[str, Any]) -> str:
+    return _text(message.get("reasoning_content") or message.get("reasoning")).strip()
+
+
+def _text(content: object) -> str:
+    """Content is a string, or a list of parts of which some may be thinking."""
+
+    def said(part: object) -> str:
+        match part:
+            case {"thought": True}:
+                return ""
+            case str(text) | {"type": "text" | "output_text", "text": str(text)} | {"refusal": str(text)}:
+                return text
+        return ""
+
+    return "".join(map(said, content if isinstance(content, list) else [content]))
 
 
 def _message(parsed: dict[str, Any]) -> str:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -137,14 +139,17 @@ def write(folder: Path, dataset: Dataset, amounts: Mapping[tuple[Path, str], Map
     }
     origin = _Origin(source=dataset.source, rendered=any(sample.rendered for sample in dataset.samples))
     write_text(folder / ORIGIN, origin.model_dump_json(indent=1) + "\n")
-    with whole_file(folder / LABELS) as scratch:  # first, so that a full disk leaves the two sheets as they were
-        _write_rows(scratch, _COLUMNS, rows)
+    with ExitStack() as stack:  # neither sheet takes its place until both are whole
+        scratches = [stack.enter_context(whole_file(folder / LABELS))]
+        _write_rows(scratches[0], _COLUMNS, rows)
         if foods:
-            _write_rows(folder / FOODS, foods_sheet.COLUMNS, list(foods.values()))
-        else:
+            scratches.append(stack.enter_context(whole_file(folder / FOODS)))
+            _write_rows(scratches[1], foods_sheet.COLUMNS, list(foods.values()))
+        # The old and the new are both on record, so that an edit is known for one wherever the process dies.
+        versions = zip_longest(_fingerprints(folder).values(), map(fingerprint, scratches), fillvalue="")
+        write_text(folder / _WRITTEN, "\n".join(map(" ".join, versions)))
+        if not foods:
             (folder / FOODS).unlink(missing_ok=True)
-        (folder / _WRITTEN).unlink(missing_ok=True)
-    write_text(folder / _WRITTEN, "\n".join(_fingerprints(folder).values()))
     return folder / LABELS
 
 
@@ -157,7 +162,7 @@ def refuse_if_edited(folder: Path) -> None:
     """Call this before work that will end in another `write`."""
     written = (folder / _WRITTEN).read_text(encoding="ascii").split("\n") if (folder / _WRITTEN).exists() else []
     for (path, now), then in zip(_fingerprints(folder).items(), written, strict=False):
-        if now and now != then:
+        if now and now not in then.split():
             raise InputError(f"{path} has been edited, and would be replaced. Rename it, or pick another --out.")
 
 

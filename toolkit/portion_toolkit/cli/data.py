@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from portion_toolkit.cli.foods import LlmBoxes, LlmConnections
 from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table, suggest
 from portion_toolkit.errors import listed
 
@@ -14,7 +15,7 @@ app = new_app()
 
 @app.callback(epilog=example("portion-data check meals/labels.csv"))
 def main() -> None:
-    """Inspect, download and render datasets, and add point clouds to them."""
+    """Inspect, download, label and render datasets, and add point clouds to them."""
 
 
 @app.command(epilog=example("portion-data check meals/labels.csv"))
@@ -83,6 +84,46 @@ def fetch(
             if done.not_on_the_server:
                 show(listed("Listed, but not on the server:", done.not_on_the_server))
         suggest("portion-data", "check", out)
+
+
+@app.command(
+    epilog=example("portion-data label photos --llm-url http://localhost:11434/v1 --llm-model qwen3-vl:8b --out meals")
+)
+def label(
+    photos: Annotated[list[Path], typer.Argument(help="Photos, or folders of them.")],
+    llm_url: Annotated[str, typer.Option(help="An OpenAI-compatible endpoint. The photos are sent to it.")],
+    llm_model: Annotated[str, typer.Option(help="Its vision model.")],
+    out: Annotated[Path, typer.Option(help="The folder to write labels.csv and foods.csv in.")],
+    llm_boxes: LlmBoxes = None,
+    llm_connections: LlmConnections = 4,
+    fndds: Annotated[
+        Path | None,
+        typer.Option(help="USDA's FNDDS workbook or its folder, for rarer foods. Default: the fetched one, if any."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Have a multimodal LLM list each photo's foods, boxes and grams, to train on. The same command resumes."""
+    with running():
+        from portion_toolkit.meals.labelling import label
+
+        done = label(
+            photos, out, url=llm_url, model=llm_model, boxes=llm_boxes, connections=llm_connections, fndds=fndds
+        )
+        if as_json:
+            print(done.model_dump_json())
+        else:
+            show(f"{done.sheet}: {done.photos} photos, model-labelled. {done.empty_dishes} are empty dishes, at 0 g.")
+            if done.unmatched:
+                names = ", ".join(f"{name} ({count})" for name, count in done.unmatched.items())
+                show(
+                    f"{done.without_nutrients} have grams but no kcal or macros, as these foods are unmatched: {names}"
+                )
+            for title, lines in {"Left out": done.left_out, "Failed, and left out": done.failed}.items():
+                if lines:
+                    show("\n  ".join([f"\n{title}:", *lines]))
+        suggest("portion-train", out, "--out", "runs/mine")
+        if done.failed:
+            raise typer.Exit(2)
 
 
 @app.command(epilog=example("portion-data render --out scenes --scenes 500"))

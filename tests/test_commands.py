@@ -89,7 +89,7 @@ def test_mistakes_exit_2_with_their_cause(arguments, cause, tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("card.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 3'), "format 3"),
+        ("card.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 4'), "format 4"),
         ("card.json", lambda data: data[:200], "damaged model card"),
         ("card.json", lambda data: data.replace(b'"width": 128', b'"width": 64'), "does not hold the model"),
         ("card.json", lambda data: data.replace(b'"encoder": "', b'"encoder": "local-dir:'), "names an encoder"),

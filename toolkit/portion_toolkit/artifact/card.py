@@ -1,14 +1,18 @@
 """The model card: everything about a model but its weights. It travels in run folders and inside exported files."""
 
 from importlib.metadata import version
-from typing import Annotated, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError, model_validator
 
+from portion_toolkit.artifact.kinds import KINDS
+from portion_toolkit.artifact.migration import with_kinds
+from portion_toolkit.artifact.ports import Output, Port
 from portion_toolkit.errors import InputError
 
-FORMAT_VERSION = 2
-QUANTITIES = ("mass_g", "volume_ml", "energy_kcal", "fat_g", "carb_g", "protein_g")
+FORMAT_VERSION = 3
+UNITS = {"mass_g": "g", "volume_ml": "mL", "energy_kcal": "kcal", "fat_g": "g", "carb_g": "g", "protein_g": "g"}
+QUANTITIES = tuple(UNITS)
 CLASS_SCORES = "class_scores"
 REFUSAL = "refusal"
 MASS_MAP = "mass_map"
@@ -19,14 +23,6 @@ FOOD_INPUTS = ("food_names", "food_boxes", "food_densities", "food_present")
 FOOD_PATCH = 14  # the side of a cell of the ownership map, in pixels
 PATCH = 16  # the side of a cell of the mass map, in pixels
 CARD_KEY = "portion_card"  # the metadata entry, or in ExecuTorch the method, that holds the card in an exported file
-
-
-class Port(BaseModel):
-    """One input or output of the network."""
-
-    name: str
-    dtype: Literal["uint8", "float32"]
-    shape: list[Annotated[int, Field(gt=0)]]
 
 
 class Source(BaseModel):
@@ -78,7 +74,7 @@ class Card(BaseModel):
     recipe: str
     architecture: dict[str, JsonValue]
     inputs: list[Port]
-    outputs: list[Port]
+    outputs: list[Output]
     means: dict[str, float]  # of the training labels, for each quantity that the model emits
     classes: list[str] = []
     foods: Foods | None = None
@@ -93,28 +89,54 @@ class Card(BaseModel):
     exported: Exported | None = None
     seen: Seen = Seen()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        return with_kinds(stored) if isinstance(stored, dict) and stored.get("format_version") in (1, 2) else stored
+
     @model_validator(mode="after")
     def _ports_agree(self) -> Self:
         if [len(port.shape) for port in self.inputs if port.name == "image"] != [4]:
             raise ValueError("it lists no image input")
-        ports = dish_ports(self.image_size, self.quantities, self.classes, self.judges, self.takes_frame_width)
+        kinds = {port.name: port.kind for port in self.outputs}
+        if len(kinds) < len(self.outputs):
+            raise ValueError("two of its outputs have one name")
+        for port in self.outputs:
+            if (parent := KINDS[port.kind].of) != kinds.get(port.of or ""):
+                raise ValueError(f"{port.name} must belong to {f'an output of kind {parent}' if parent else 'nothing'}")
+        scored = [port.shape[1] for port in self.outputs_of_kind("class_scores")]
+        if any(kinds.get(name) != "amount" for name in self.means) or sum(scored) != len(self.classes):
+            raise ValueError("its outputs are not its quantities and classes")
         if self.kind == "foods":
             shape = next((port.shape for port in self.inputs if port.name == FOOD_INPUTS[0]), [])
             if not self.foods or {len(name.embedding) for name in self.foods.names.values()} != set(shape[2:3]):
                 raise ValueError("its table of names does not fit its food slots")
-            ports = food_ports(self.image_size, *shape[1:3])
-        if [port.name for port in (*self.inputs, *self.outputs)] != [port.name for side in ports for port in side]:
-            raise ValueError("its outputs are not its quantities and classes")
+            if not (self.slots and self.output("ownership") and self.output("amount_map")):
+                raise ValueError("it lacks the outputs of a per-food model")
         return self
+
+    def outputs_of_kind(self, kind: str) -> list[Output]:
+        return [port for port in self.outputs if port.kind == kind]
+
+    def output(self, kind: str, of: str | None = None) -> str | None:
+        """The name of its first output of this kind, or of the one that belongs to the output `of`."""
+        return next((port.name for port in self.outputs_of_kind(kind) if of in (None, port.of)), None)
+
+    @property
+    def intervals(self) -> dict[str, tuple[str, str]]:
+        """For each amount that has an interval, the names of its ends."""
+        ends = {port.name: self.output("upper_bound", port.of) for port in self.outputs_of_kind("lower_bound")}
+        return {port.of: (port.name, high) for port in self.outputs if port.of and (high := ends.get(port.name))}
 
     @property
     def quantities(self) -> list[str]:
+        """The amounts that it learnt from labels."""
         return list(self.means)
 
     @property
     def judges(self) -> bool:
         """Whether it gives intervals and refuses photos."""
-        return any(port.name == REFUSAL for port in self.outputs)
+        return self.output("refusal") is not None
 
     @property
     def takes_frame_width(self) -> bool:
@@ -129,7 +151,7 @@ class Card(BaseModel):
     @property
     def slots(self) -> int:
         """The most foods that it weighs at once."""
-        return next((port.shape[1] for port in self.outputs if port.name == FOOD_MASS), 0)
+        return next((port.shape[1] for port in self.outputs_of_kind("slot_amounts")), 0)
 
     @property
     def image_size(self) -> tuple[int, int]:
@@ -161,26 +183,44 @@ def bounds(quantity: str) -> tuple[str, str]:
 
 
 def dish_ports(
-    size: tuple[int, int], quantities: list[str], classes: list[str], judges: bool = False, takes_width: bool = False
-) -> tuple[list[Port], list[Port]]:
-    """The inputs and outputs of a whole-dish model."""
+    size: tuple[int, int],
+    quantities: list[str],
+    classes: list[str],
+    judges: bool = False,
+    takes_width: bool = False,
+    patch: int = PATCH,
+) -> tuple[list[Port], list[Output]]:
+    """The inputs and outputs of a whole-dish model. `patch` is the side of a cell of its map of grams, in pixels."""
     inputs = [Port(name="image", dtype="uint8", shape=[1, size[1], size[0], 3])]
-    inputs += [Port(name=FRAME_WIDTH, dtype="float32", shape=[1])] if takes_width else []
-    shapes = {name: [1] for name in quantities} | ({CLASS_SCORES: [1, len(classes)]} if classes else {})
+    if takes_width:
+        inputs.append(Port(name=FRAME_WIDTH, shape=[1]))
+    outputs = [Output(name=name, shape=[1], kind="amount", unit=UNITS[name]) for name in quantities]
+    if classes:
+        outputs.append(Output(name=CLASS_SCORES, shape=[1, len(classes)], kind="class_scores"))
     if judges:
-        shapes |= {bound: [1] for name in quantities for bound in bounds(name)} | {REFUSAL: [1]}
-        shapes |= {MASS_MAP: [1, size[1] // PATCH, size[0] // PATCH]} if "mass_g" in quantities else {}
-    return inputs, [Port(name=name, dtype="float32", shape=shape) for name, shape in shapes.items()]
+        for quantity in quantities:
+            for name, kind in zip(bounds(quantity), ("lower_bound", "upper_bound"), strict=True):
+                outputs.append(Output(name=name, shape=[1], kind=kind, unit=UNITS[quantity], of=quantity))
+        outputs.append(Output(name=REFUSAL, shape=[1], kind="refusal"))
+        if "mass_g" in quantities:
+            outputs.append(_mass_map(size, patch))
+    return inputs, outputs
 
 
-def food_ports(size: tuple[int, int], slots: int, embedding: int) -> tuple[list[Port], list[Port]]:
-    """The inputs and outputs of a per-food model. The last plane of its ownership is the background's."""
+def food_ports(size: tuple[int, int], slots: int, embedding: int) -> tuple[list[Port], list[Output]]:
+    """The inputs and outputs of a per-food model."""
     inputs, outputs = dish_ports(size, ["mass_g"], [])
     for name, shape in zip(FOOD_INPUTS, ([embedding], [4], [2], []), strict=True):
-        inputs.append(Port(name=name, dtype="float32", shape=[1, slots, *shape]))
-    grid = [size[1] // FOOD_PATCH, size[0] // FOOD_PATCH]
-    shapes = {FOOD_MASS: [1, slots], OWNERSHIP: [1, slots + 1, *grid], MASS_MAP: [1, *grid]}
-    return inputs, outputs + [Port(name=name, dtype="float32", shape=shape) for name, shape in shapes.items()]
+        inputs.append(Port(name=name, shape=[1, slots, *shape]))
+    grams = _mass_map(size, FOOD_PATCH)
+    outputs.append(Output(name=FOOD_MASS, shape=[1, slots], kind="slot_amounts", unit="g", of="mass_g"))
+    outputs.append(Output(name=OWNERSHIP, shape=[1, slots + 1, *grams.shape[1:]], kind="ownership"))
+    return inputs, [*outputs, grams]
+
+
+def _mass_map(size: tuple[int, int], patch: int) -> Output:
+    shape = [1, size[1] // patch, size[0] // patch]
+    return Output(name=MASS_MAP, shape=shape, kind="amount_map", unit="g", of="mass_g")
 
 
 def tool_versions(*packages: str) -> dict[str, str]:

@@ -126,8 +126,8 @@ def _food_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[
 def _dish_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[list[object]]:
     names = [*card.quantities, *(["food"] if card.classes else [])]
     rows: list[list[object]] = [[*_FIRST_COLUMNS, *(column for name in names for column in (name, f"{name}_estimate"))]]
-    ends = [bound for name in card.quantities for bound in bounds(name) if card.judges]
-    rows[0] += [*ends, *(["status"] if card.judges else [])]
+    ends = [bound for name in card.quantities for bound in bounds(name) if card.refuses]
+    rows[0] += [*ends, *(["status"] if card.refuses else [])]
     for n, sample in enumerate(samples):
         row: list[object] = [str(sample.photo), sample.ref]
         rows.append(row)
@@ -136,6 +136,6 @@ def _dish_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[
         if card.classes:
             row += [sample.food, card.classes[outputs[CLASS_SCORES][n].argmax()]]
         row += [round(outputs[bound][n].item(), 2) for bound in ends]
-        if card.judges:
+        if card.refuses:
             row.append("refused" if outputs[REFUSAL][n] > 0 else "ok")
     return rows

@@ -164,7 +164,7 @@ def _finite(outputs: Outputs) -> Outputs:
 
 
 def _read_dish(card: Card, path: Path, outputs: Outputs, force: bool, overlay: Path | None) -> Prediction:
-    refused = card.judges and outputs[REFUSAL].item() > 0
+    refused = card.refuses and outputs[REFUSAL].item() > 0
     if refused and not force:
         return Prediction(str(path), "refused", reason=_REFUSED)
 
@@ -173,7 +173,7 @@ def _read_dish(card: Card, path: Path, outputs: Outputs, force: bool, overlay: P
 
     if overlay:
         write_overlay(path, outputs[MASS_MAP][0], card.image_size, overlay)
-    ends = {name: bounds(name) for name in card.quantities if card.judges}
+    ends = {name: bounds(name) for name in card.quantities if card.refuses}
     return Prediction(
         photo=str(path),
         status="refused" if refused else "ok",

@@ -67,7 +67,7 @@ def compare(
     for name, label in labels.items():
         drifts[name] = drift(reference[name], exported[name])
         checks += _within_limits(name, drifts[name])
-        for bound in bounds(name) if card.judges else ():  # a lower end near 0 is measured by its estimate
+        for bound in bounds(name) if card.refuses else ():  # a lower end near 0 is measured by its estimate
             scale = np.maximum(reference[bound], reference[name])
             checks += _within_limits(bound, drift(reference[bound], exported[bound], scale))
         if label[known := ~np.isnan(label)].any():
@@ -78,7 +78,7 @@ def compare(
         chosen = scores[np.arange(len(scores)), exported[CLASS_SCORES].argmax(1)]
         changed = 100 * float((chosen < NEAR_TIE * scores.max(1)).mean())
         checks.append(_at_most("photos in another class", CLASS_SCORES, changed, CLASS_LIMIT, "%"))
-    if card.judges:
+    if card.refuses:
         was, now = reference[REFUSAL], exported[REFUSAL]
         flipped = 100 * float((((was > 0) != (now > 0)) & (np.abs(was) > REFUSAL_TIE)).mean())
         checks.append(_at_most("photos with another verdict", REFUSAL, flipped, CLASS_LIMIT, "%"))

@@ -205,7 +205,9 @@ def test_a_file_that_misreads_the_frames_width_fails(tmp_path, monkeypatch):
 
 def test_ranges_that_are_fitted_after_training_keep_the_answers_and_pass_in_int8(small, run, monkeypatch):
     torch.manual_seed(0)
-    inputs, outputs = dish_ports(small.card.image_size, small.card.quantities, small.card.classes, judges=True)
+    inputs, outputs = dish_ports(
+        small.card.image_size, small.card.quantities, small.card.classes, uncertainty=True, patch=16
+    )
     card = small.card.model_copy(update={"inputs": inputs, "outputs": outputs})
     model = Mobile(card)
     model.body = body = trace(SmallBody(32))

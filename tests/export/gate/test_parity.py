@@ -60,7 +60,7 @@ def test_latency():
 
 
 def judged(**changes):
-    inputs, outputs = dish_ports((32, 32), ["mass_g"], [], judges=True)
+    inputs, outputs = dish_ports((32, 32), ["mass_g"], [], uncertainty=True, patch=16)
     card = Card(recipe="test", architecture={}, inputs=inputs, outputs=outputs, means={"mass_g": 100})
     values = {"mass_g": 100.0, "mass_g_low": 5.0, "mass_g_high": 200.0, "refusal": -5.0}
     reference = {name: np.full(100, value) for name, value in values.items()} | {"mass_map": np.full((100, 2, 2), 25.0)}
@@ -83,7 +83,7 @@ def test_intervals_and_the_map_are_under_the_gate(name, inside, outside):
 
 def test_refusal_is_under_the_gate():
     def moved(was, change):
-        inputs, outputs = dish_ports((32, 32), ["fat_g"], [], judges=True)
+        inputs, outputs = dish_ports((32, 32), ["fat_g"], [], uncertainty=True)
         card = Card(recipe="test", architecture={}, inputs=inputs, outputs=outputs, means={"fat_g": 1})
         reference = {port.name: np.ones(100) for port in outputs} | {"refusal": np.full(100, was)}
         checks = compare(card, [Sample(photo=Path(), ref="")] * 100, reference, reference | {"refusal": was + change})[

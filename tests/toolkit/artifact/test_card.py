@@ -9,7 +9,7 @@ SIZE = (224, 168)
 
 
 def dish():
-    inputs, outputs = dish_ports(SIZE, list(QUANTITIES), ["a", "b"], judges=True, takes_width=True, patch=14)
+    inputs, outputs = dish_ports(SIZE, list(QUANTITIES), ["a", "b"], uncertainty=True, takes_width=True, patch=14)
     means = dict.fromkeys(QUANTITIES, 1)
     return Card(recipe="any", architecture={}, inputs=inputs, outputs=outputs, means=means, classes=["a", "b"])
 

@@ -21,7 +21,6 @@ FOOD_MASS = "food_mass_g"
 OWNERSHIP = "ownership"
 FOOD_INPUTS = ("food_names", "food_boxes", "food_densities", "food_present")
 FOOD_PATCH = 14  # the side of a cell of the ownership map, in pixels
-PATCH = 16  # the side of a cell of the mass map, in pixels
 CARD_KEY = "portion_card"  # the metadata entry, or in ExecuTorch the method, that holds the card in an exported file
 
 
@@ -134,8 +133,7 @@ class Card(BaseModel):
         return list(self.means)
 
     @property
-    def judges(self) -> bool:
-        """Whether it gives intervals and refuses photos."""
+    def refuses(self) -> bool:
         return self.output("refusal") is not None
 
     @property
@@ -186,23 +184,26 @@ def dish_ports(
     size: tuple[int, int],
     quantities: list[str],
     classes: list[str],
-    judges: bool = False,
+    uncertainty: bool = False,
     takes_width: bool = False,
-    patch: int = PATCH,
+    patch: int | None = None,
 ) -> tuple[list[Port], list[Output]]:
-    """The inputs and outputs of a whole-dish model. `patch` is the side of a cell of its map of grams, in pixels."""
+    """The inputs and outputs of a whole-dish model.
+
+    `uncertainty` adds intervals and refusal, and with `patch` a map of grams whose cells have that side in pixels.
+    """
     inputs = [Port(name="image", dtype="uint8", shape=[1, size[1], size[0], 3])]
     if takes_width:
         inputs.append(Port(name=FRAME_WIDTH, shape=[1]))
     outputs = [Output(name=name, shape=[1], kind="amount", unit=UNITS[name]) for name in quantities]
     if classes:
         outputs.append(Output(name=CLASS_SCORES, shape=[1, len(classes)], kind="class_scores"))
-    if judges:
+    if uncertainty:
         for quantity in quantities:
             for name, kind in zip(bounds(quantity), ("lower_bound", "upper_bound"), strict=True):
                 outputs.append(Output(name=name, shape=[1], kind=kind, unit=UNITS[quantity], of=quantity))
         outputs.append(Output(name=REFUSAL, shape=[1], kind="refusal"))
-        if "mass_g" in quantities:
+        if patch and "mass_g" in quantities:
             outputs.append(_mass_map(size, patch))
     return inputs, outputs
 

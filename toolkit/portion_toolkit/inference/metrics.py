@@ -120,7 +120,7 @@ def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
         label = label_column(samples, name)
         if (known := ~np.isnan(label)).any():
             quantities[name] = _score_quantity(outputs[name][known].astype(float), label[known], mean, groups[known])
-        if card.judges and (kept := known & (outputs[REFUSAL] <= 0)).any():
+        if card.refuses and (kept := known & (outputs[REFUSAL] <= 0)).any():
             low, high = (outputs[bound][kept] for bound in bounds(name))
             quantities[name].interval = _score_interval(low, high, label[kept], groups[kept])
     accuracy = None
@@ -134,7 +134,7 @@ def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
         groups=len(set(groups)),
         quantities=quantities,
         class_accuracy=accuracy,
-        refused=int((outputs[REFUSAL] > 0).sum()) if card.judges else None,
+        refused=int((outputs[REFUSAL] > 0).sum()) if card.refuses else None,
         per_food=score_foods(card, samples, outputs) if card.foods else {},
     )
 

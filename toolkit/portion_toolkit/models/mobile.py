@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, PATCH, REFUSAL, Card, bounds
+from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
 from portion_toolkit.io.photo import Size
 from portion_toolkit.models.backbones import Backbone, backbone_of
 from portion_toolkit.models.finder import FoodFinder, FoodMaps
@@ -17,6 +17,7 @@ from portion_toolkit.models.pointnet import adapter
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM, Uncertainty
 from portion_toolkit.quantization.chain import trace
 
+PATCH = 16  # the side of a patch, in pixels
 # One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
 PIXEL_ZERO, PIXEL_SCALE = 116, 1 / 58
 _FOOD_PATCHES = 24  # on a typical plate
@@ -113,7 +114,7 @@ class Head(nn.Module):
 
     units: Tensor
 
-    def __init__(self, width: int, means: dict[str, float], classes: int, geometry: int, judges: bool) -> None:
+    def __init__(self, width: int, means: dict[str, float], classes: int, geometry: int, uncertainty: bool) -> None:
         """`geometry` is the width of the adapter, if a cloud has taught one. Format 1 has no `Uncertainty`."""
         super().__init__()
         self.means = means
@@ -121,7 +122,7 @@ class Head(nn.Module):
         self.amount = nn.Linear(width, len(means))
         self.classify = nn.Linear(width, classes) if classes else None
         self.adapter = adapter(width, geometry) if geometry else None
-        self.judge = Uncertainty(width, len(means)) if judges else None  # saved weights have this name
+        self.judge = Uncertainty(width, len(means)) if uncertainty else None  # saved weights have this name
         if geometry:
             self.steer = nn.Linear(geometry, len(means), bias=False)
             nn.init.zeros_(self.steer.weight)
@@ -202,7 +203,7 @@ class Mobile(FoodFinder):
         self.width = shape.width
         self.image_size = card.image_size
         self.body = trace(Body(net, backbone, shape.width, card.image_size, quick=shape.stem == "quick"))
-        self.head = Head(shape.width, card.means, len(card.classes), shape.geometry, card.judges)
+        self.head = Head(shape.width, card.means, len(card.classes), shape.geometry, card.refuses)
 
     @property
     def has_ranges(self) -> bool:

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import PATCH
 from portion_toolkit.inference.checkpoint import Teacher
 from portion_toolkit.io.photo import load_ahead
-from portion_toolkit.models.mobile import Architecture
+from portion_toolkit.models.mobile import PATCH, Architecture
 from portion_toolkit.models.pointnet import PointNet, mlp
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.geometry import RGB_ONLY, Clouds, distillation_loss

@@ -11,7 +11,7 @@ from portion_toolkit.data import Sample
 from portion_toolkit.inference.checkpoint import Checkpoint, Teacher
 from portion_toolkit.io.console import note
 from portion_toolkit.models.backbones import backbone_of
-from portion_toolkit.models.mobile import Architecture, Mobile, replaced_layers
+from portion_toolkit.models.mobile import PATCH, Architecture, Mobile, replaced_layers
 from portion_toolkit.models.pretrained import create_pretrained
 from portion_toolkit.quantization.ranges import fit_ranges
 from portion_toolkit.quantization.weights import settle
@@ -43,13 +43,15 @@ class MobileTrainer(Trainer[MobileRecipe]):
         means = setup.means(emits)
         classes = setup.classes() if CLASS_SCORES in emits else []
         size = setup.recipe.image_size or setup.image_size  # its weights fit any size
-        ports = dish_ports(size, list(means), classes, judges=True, takes_width=setup.has_frame_widths)
+        ports = dish_ports(
+            size, list(means), classes, uncertainty=True, takes_width=setup.has_frame_widths, patch=PATCH
+        )
         return setup.card(ports, means, classes)
 
     def __init__(self, job: Job[MobileRecipe], start: Checkpoint | None, teacher: Teacher | None) -> None:
         card = job.card
         recipe = job.recipe
-        finds_food = bool(start and start.card.judges)  # a model of format 1 does not
+        finds_food = bool(start and start.card.refuses)  # a model of format 1 does not
         self.job = job
         self.teacher = teacher
         self.schedule = recipe.schedule(fine_tuning=finds_food)
@@ -124,14 +126,14 @@ class MobileTrainer(Trainer[MobileRecipe]):
         if new.adapter and old.adapter and not self.taught:
             new.adapter.load_state_dict(old.adapter.state_dict())
             layers.append((new.steer, old.steer))
-        if start.card.judges:
+        if start.card.refuses:
             new.uncertainty.whole.load_state_dict(old.uncertainty.whole.state_dict())
             new.uncertainty.food.load_state_dict(old.uncertainty.food.state_dict())
             new.uncertainty.widen(self.job.card.image_size[0] / start.card.image_size[0])
         for row, (name, mean) in enumerate(new.means.items()):
             like = name if name in old.means else next(iter(old.means))  # volume starts as mass does
             source_row = list(old.means).index(like)
-            if start.card.judges:
+            if start.card.refuses:
                 ratio = old.means[like] / (mean if like == name else new.means.get(like, old.means[like]))
                 new.uncertainty.log_gain[row] = old.uncertainty.log_gain[source_row] + math.log(ratio)
             for layer, source in layers:

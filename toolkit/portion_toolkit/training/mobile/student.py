@@ -7,8 +7,7 @@ from timm.layers import drop_path
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import PATCH
-from portion_toolkit.models.mobile import Head, Mobile, normalise
+from portion_toolkit.models.mobile import PATCH, Head, Mobile, normalise
 from portion_toolkit.quantization.chain import Add, Compute, Link, in_float, rounded
 from portion_toolkit.quantization.ranges import fit_ranges, refresh_norms
 from portion_toolkit.quantization.weights import settle

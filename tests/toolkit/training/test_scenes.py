@@ -93,3 +93,9 @@ def test_a_coarse_mask_snaps_to_the_foods_edge():
     coarse = (shrink(disc, 14) > 0.3).float()
     blocky = torch.nn.functional.interpolate(coarse, scale_factor=14)
     assert (_outline(photo, coarse) - disc).abs().sum() < 0.5 * (blocky - disc).abs().sum()
+
+
+def test_a_scene_with_a_model_labelled_photo_in_it_counts_for_half(bank, monkeypatch):
+    monkeypatch.setattr(bank, "model_labelled", torch.tensor([True, False, False, False]))
+    assert staged(bank, count=4).trust.tolist() == [0.5, 1, 1, 1]
+    assert staged(bank, count=4, joined=1).trust.tolist() == [0.5, 0.5, 1, 1]

@@ -34,6 +34,7 @@ def make_plan(recipe: Recipe, splits: Splits, init: Path | None, teacher: Path |
         "data": _digest([(s.split, s.fingerprint, s.food, sorted(s.labels.items())) for s in samples]),
         "foods": _digest([list(map(asdict, sample.foods)) for sample in samples]),
         "frame_widths": _digest([sample.frame_width_cm for sample in samples]),
+        "model_labelled_rows": _digest([sample.model_labelled for sample in samples]),
         "masks": _digest([_mask(sample) for sample in splits["train"]]),
         "cloud_files": _digest(clouds) if clouds else None,
     }

@@ -22,6 +22,7 @@ class PhotoBank:
     def __init__(self, job: Job[Recipe], targets: Targets) -> None:
         self.device, self.targets = job.device, targets
         self.widths, self.has_width = job.frame_widths()
+        self.model_labelled = torch.tensor([sample.model_labelled for sample in job.samples], device=job.device)
         sizes = [fitted_size(upright_size(sample.photo), SOURCE) for sample in job.samples]
         self.extents = torch.tensor(sizes, device=job.device) / SOURCE[0]  # of each photo, within its black bars
 

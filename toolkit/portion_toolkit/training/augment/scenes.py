@@ -30,6 +30,7 @@ _FINE = 4  # a map is read this many times across each patch, so that its sum ho
 # How the scenes with no food are shared out. The last two keep a photo, so that looking real is no reason to accept.
 _FOODLESS = {"bare": 0.12, "dead": 0.08, "imagined": 0.33, "collage": 0.27, "stuffed": 0.1, "blue": 0.1}
 _ESTIMATED = 0.3  # the weight of amounts that only the teacher gave
+_MODEL_LABELLED = 0.5  # and of those that a multimodal model gave
 _SOME_FOOD, _NO_FOOD = 0.004, 0.0003  # shares of the frame; between them, either verdict will do
 
 
@@ -111,6 +112,8 @@ def stage(
     seen = amounts.mean((1, 2, 3), keepdim=True) / own.mean((1, 2, 3), keepdim=True)
     share = (food * (food > 0.05)).mean((1, 2, 3), keepdim=True)
     has_food = torch.where((share > _SOME_FOOD) & (seen > 0.04), 1.0, torch.where(share < _NO_FOOD, 0.0, torch.nan))
+    by_model = bank.model_labelled[here].view(-1, 1, 1, 1)
+    trust = torch.where(by_model | (joined & by_model[partner]), _MODEL_LABELLED, 1.0).where(weighed, _ESTIMATED)
     return Scenes(
         images=(images.clamp_(0, 255) * shown).contiguous(memory_format=memory_format(bank.device)),
         amounts=amounts * grown**2.5,  # between a slice, which keeps its thickness, and a fruit
@@ -119,7 +122,7 @@ def stage(
         width=(view.width * grown).flatten(),
         has_width=(has_width & real).flatten(),
         weighed=(weighed & real).flatten(),
-        trust=(torch.where(weighed | ~real, 1.0, _ESTIMATED) * ~(foodless["blue"] | foodless["stuffed"])).flatten(),
+        trust=(trust.where(real, 1.0) * ~(foodless["blue"] | foodless["stuffed"])).flatten(),
         has_food=has_food.flatten(),
         whole=(~joined & ((seen - 1).abs() < 0.2)).flatten(),
     )

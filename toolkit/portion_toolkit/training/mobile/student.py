@@ -58,7 +58,7 @@ class Objective(nn.Module):
         self.components = bank.targets.components
         self.mimic = nn.Linear(model.width, self.components) if self.components else None
         # Real, weighed photos are what counts. Where the others outnumber them, they come up more often.
-        real = bank.targets.weighed.cpu() & ~torch.tensor([sample.rendered for sample in job.samples])
+        real = bank.targets.weighed.cpu() & torch.tensor([sample.is_weighed for sample in job.samples])
         repeats = min(_MOST_REPEATS, 1 + int((~real).sum()) // max(1, int(real.sum())))
         self.order = torch.arange(len(real)).repeat_interleave(torch.where(real, repeats, 1))
         self.kinds = (2 * bank.targets.weighed + bank.has_width).cpu()

@@ -89,6 +89,7 @@ def test_on_apples_gpu_nothing_trains_with_channels_last(request, spec, data, tm
                 seen.add(node)
                 nodes += [source for source, _ in node.next_functions]
         results = [node._saved_result for node in seen if node.name() == "ReluBackward0"]
+        results += [node._saved_input for node in seen if node.name() == "ConvolutionBackward0"]
         maps = [result for result in results if result.ndim == 4]
         assert all(each.is_contiguous() or not each.is_contiguous(memory_format=torch.channels_last) for each in maps)
         raise StopIteration

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from portion_toolkit.training.calibration import calibrate
 
 from conftest import command, draw_plates
 from portion_export import evaluate, open_model, predict
@@ -19,6 +18,7 @@ from portion_toolkit.data import read_dataset
 from portion_toolkit.inference.estimator import answer_samples
 from portion_toolkit.io.photo import fit, load_photo
 from portion_toolkit.models.uncertainty import FLOOR
+from portion_toolkit.training.mobile.calibration import calibrate
 
 PICTURE = CHECK_PICTURES / "plate-03.jpg"
 

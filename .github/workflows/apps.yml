@@ -41,7 +41,8 @@ jobs:
       - name: The app has ExecuTorch, and asks for no permission of Android's
         run: |
           apk=build/android/app/build/outputs/apk/debug/app-debug.apk
-          unzip -l "$apk" lib/arm64-v8a/libexecutorch.so assets/model.pte
+          unzip -l "$apk" lib/arm64-v8a/libexecutorch.so
+          unzip -l "$apk" assets/model.pte
           permissions=$("$ANDROID_HOME/cmdline-tools/latest/bin/apkanalyzer" manifest permissions "$apk")
           [[ $permissions != *android.permission* ]]
       - uses: actions/upload-artifact@v5

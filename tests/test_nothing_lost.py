@@ -69,7 +69,11 @@ def test_training_resumes_after_a_full_disk(tmp_path):
     assert done.exit_code == 2 and "too large" in done.stderr and not (tmp_path / "run/card.json").exists()
     with exclusive(tmp_path / "run"):
         assert "being written by another process" in command("train", *options, tmp_path / "run").stderr
+    mine = [tmp_path / "run/private/work" / name for name in (".env", "notes.txt")]
+    for path in mine:
+        path.write_text("mine")
     assert [command("train", *options, tmp_path / name).exit_code for name in ("run", "whole")] == [0, 0]
+    assert parts(tmp_path / "run/private/work") == mine and not (tmp_path / "whole/private/work").exists()
     assert (tmp_path / "run/model.safetensors").read_bytes() == (tmp_path / "whole/model.safetensors").read_bytes()
 
 

@@ -1,6 +1,5 @@
 """`export`: ship what passes the gate, and nothing else."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -15,7 +14,7 @@ from portion_toolkit.artifact.run_folder import locate, read_card
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.io.console import note
-from portion_toolkit.io.files import checksum, exclusive, parts, size_bytes, visible, whole_folder
+from portion_toolkit.io.files import checksum, exclusive, parts, remove_files, size_bytes, visible, whole_folder
 from portion_toolkit.meals.nutrients import open_table
 
 
@@ -87,7 +86,7 @@ def _export_target(gate: Gate, target: TargetName, precisions: list[Precision], 
             if card.foods:
                 write_names(card, folder)
         if report.passed:
-            shutil.rmtree(failed, ignore_errors=True)
+            remove_files(failed, JSON, HTML)
             return report
         rejected[precision] = report.failures
     with whole_folder(failed) as folder:

@@ -14,7 +14,7 @@ from portion_export.targets import TARGETS, TargetName
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.console import note
-from portion_toolkit.io.files import checksum, parts
+from portion_toolkit.io.files import checksum, is_hidden, parts
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ def read_checked(exports: Path, app: AppName) -> Checked:
     if not report.passed or report.failures:
         raise InputError(f"The export in {folder} failed its gate{''.join(f': {f}' for f in report.failures[:1])}.")
     file = folder / TARGETS[target].file
-    contents = {part.relative_to(folder).as_posix(): part.read_bytes() for part in parts(file)}
+    names = (part.relative_to(folder) for part in parts(file))
+    contents = {name.as_posix(): (folder / name).read_bytes() for name in names if not is_hidden(name)}
     if not contents:
         raise InputError(f"{file} is missing. Export it again.")
     if (sha256 := checksum(contents.values())) != report.sha256:

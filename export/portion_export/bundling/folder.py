@@ -1,8 +1,6 @@
 """An app's folder: replaced whole or not at all, and with its owner's work kept."""
 
 import hashlib
-import shutil
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,18 +29,18 @@ class AppFolder:
     path: Path
     scratch: Path
     last: Manifest
+    dropped: set[Path]  # files of the last bundle that this one lacks
 
     def write(self, editable: Files, exact: Files) -> tuple[list[str], list[str]]:
         """Returns the edited files that were kept and the deleted ones that were restored.
 
         An edit stays if the file is `editable` and the bundle has no new version of it. Any other edit is an error.
         """
-        if self.path.exists():
-            shutil.copytree(self.path, self.scratch, symlinks=True, copy_function=_copy, dirs_exist_ok=True)
-        files, old = editable | exact, self.last.files
+        files = editable | exact
+        old = self.last.files
         new = {name: digest(data) for name, data in files.items()}
         # Names come from the folder and not from its manifest, so that none can lead out of it.
-        present = {part.relative_to(self.scratch).as_posix(): part for part in self.scratch.rglob("*")}
+        present = {part.relative_to(self.path).as_posix(): part for part in self.path.rglob("*")}
         found = {
             name: digest(part.read_bytes()) if part.is_file() and not part.is_symlink() else "no file"
             for name, part in present.items()
@@ -51,14 +49,13 @@ class AppFolder:
         edited = {name for name, now in found.items() if now not in (old.get(name), new.get(name))}
         kept = {name for name in edited & editable.keys() if old.get(name) == new[name]}
         folders = {parent.as_posix() for name in files for parent in Path(name).parents}
-        linked = {name for name in folders & present.keys() if present[name].is_symlink()}
-        if clashes := sorted(edited - kept | linked):
+        in_the_way = {n for n in folders & present.keys() if present[n].is_symlink() or not present[n].is_dir()}
+        if clashes := sorted(edited - kept | in_the_way):
             raise InputError(
                 f"Bundling would lose your changes to these in {self.path}: {', '.join(clashes)}. "
                 "Move them away and merge them afterwards, or pick another --out."
             )
-        for name in found.keys() - new.keys():
-            present[name].unlink()
+        self.dropped.update(map(Path, found.keys() - new.keys()))
         for name in files.keys() - kept:
             if found.get(name) != new[name]:  # an untouched file keeps its time, and is not built again
                 (self.scratch / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,9 +71,10 @@ def rewriting(out: Path, app: str) -> Iterator[AppFolder]:
     if Path.cwd().is_relative_to(path):
         raise InputError(f"{out} holds the current folder, so it cannot be replaced. Run this from outside it.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = path.with_name(f".{path.name}.lock")  # beside the folder, which is about to be replaced
-    with locked(lock, out), whole_folder(path) as scratch:
-        yield AppFolder(path, scratch, _last_bundle(path, app))
+    lock = path.with_name(f".portion-lock-{path.name}")  # beside the folder, which is about to be replaced
+    dropped: set[Path] = set()
+    with locked(lock, out), whole_folder(path, keep=lambda name: name not in dropped) as scratch:
+        yield AppFolder(path, scratch, _last_bundle(path, app), dropped)
 
 
 def _last_bundle(path: Path, app: str) -> Manifest:
@@ -91,9 +89,3 @@ def _last_bundle(path: Path, app: str) -> Manifest:
     if last.app != app:
         raise InputError(f"{path} holds the {last.app} app. Pick another --out for the {app} app.")
     return last
-
-
-def _copy(source: str, copy: str) -> None:
-    """Git's objects are read-only, and a file must be open for writing to be flushed."""
-    shutil.copy2(source, copy)
-    Path(copy).chmod(Path(copy).stat().st_mode | stat.S_IWUSR)

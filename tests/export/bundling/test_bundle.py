@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from portion_export import bundle, bundling, open_model
 from portion_export.bundling import checked, web_runtime
 from portion_export.bundling.apps import APPS
-from portion_export.bundling.folder import MANIFEST, digest, rewriting
+from portion_export.bundling.folder import MANIFEST, AppFolder, digest, rewriting
 from portion_export.cli.bundle import app as cli
 from portion_export.self_test import PICTURE, record
 from portion_export.targets import TARGETS
@@ -166,6 +166,30 @@ def test_a_new_model_keeps_what_was_edited_or_added(site, earlier):
     assert (site / "link").is_symlink() and (site / first.model).read_bytes() == FORMAT_1.read_bytes()
 
 
+def test_nothing_in_or_beside_an_app_is_lost(site, earlier, monkeypatch):
+    (backup := site.with_name(".site.old")).mkdir()
+    mine = [backup / "notes.txt", site / ".env", site / "model/.gitattributes"]
+    for path in mine:
+        path.write_text("mine")
+    os.mkfifo(site / ".watcher")
+    write = AppFolder.write
+
+    def while_its_owner_works(*given, **named):
+        written = write(*given, **named)
+        (site / "late.js").write_text("mine")
+        return written
+
+    monkeypatch.setattr(AppFolder, "write", while_its_owner_works)
+    bundle(earlier, app="web", out=site)
+    assert {path.read_text() for path in (*mine, site / "late.js")} == {"mine"} and (site / ".watcher").is_fifo()
+
+
+def test_a_hidden_file_in_a_package_stays_out_of_the_app(exports, tmp_path):
+    (exports / "coreml/model.mlpackage/.env").write_text("mine")
+    bundle(exports, app="ios", out=tmp_path / "app")
+    assert not list((tmp_path / "app").rglob(".env"))
+
+
 def test_a_new_release_of_the_app_replaces_only_what_was_not_edited(exports, site, monkeypatch):
     template = bundling._template("web") | {"style.css": b"new", "app.js": b"new", "added.js": b"new"}
     del template["icon.svg"], template["offline.js"]
@@ -195,20 +219,18 @@ def test_nothing_is_written_through_a_link(site, earlier, tmp_path):
 def test_a_full_disk_a_kill_or_a_second_bundle_leaves_the_last_one_whole(site, earlier, monkeypatch):
     (site / "notes.txt").write_text("mine")
     before = contents(site)
-    with rewriting(site, "web") as folder:
-        with pytest.raises(InputError, match="another process"):
-            bundle(earlier, app="web", out=site)
-        shutil.copytree(site, folder.scratch, dirs_exist_ok=True)
+    with rewriting(site, "web"), pytest.raises(InputError, match="another process"):
+        bundle(earlier, app="web", out=site)
 
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    site.rename(site.with_name(".site.old"))  # what a kill between the two renames leaves
-    site.with_name(".site.partial").mkdir()
+    site.rename(site.with_name(".portion-old-site"))  # what a kill between the two renames leaves
+    site.with_name(".portion-new-site").mkdir()
     monkeypatch.setattr(os, "fsync", full)
     result = command(earlier, "--app", "web", "--out", site)
     assert result.exit_code == 2 and "No space left" in result.stderr
-    assert contents(site) == before and not site.with_name(".site.partial").exists()
+    assert contents(site) == before and not site.with_name(".portion-new-site").exists()
 
 
 def test_the_web_runtime_needs_no_npm_if_there_is_a_copy(exports, site, runtime, tmp_path, monkeypatch):

@@ -4,8 +4,9 @@ import csv
 import hashlib
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,10 +53,20 @@ def from_cell(cell: str) -> str:
     return cell.removeprefix("'") if cell[1:].startswith(_FORMULA) else cell
 
 
+def is_hidden(relative: Path) -> bool:
+    """Whether it is a dot file, or lies in a dot folder."""
+    return any(part.startswith(".") for part in relative.parts)
+
+
 @contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty scratch folder. It takes the place of `path` only if the block finishes. Hold `exclusive`."""
-    scratch, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("partial", "old"))
+def whole_folder(path: Path, keep: Callable[[Path], bool] = is_hidden) -> Iterator[Path]:
+    """Yield an empty scratch folder. It takes the place of `path` only if the block finishes. Hold `exclusive`.
+
+    What `keep` accepts of the old folder, by its path within it, is carried over unless the block wrote the same path.
+    """
+    path = path.resolve()  # a link goes on leading to the folder
+    scratch = path.with_name(f".portion-new-{path.name}")
+    old = path.with_name(f".portion-old-{path.name}")
 
     def put_back() -> None:
         if old.exists() and not path.exists():
@@ -67,16 +78,56 @@ def whole_folder(path: Path) -> Iterator[Path]:
     scratch.mkdir()
     try:
         yield scratch
-        for file in scratch.rglob("*"):
-            if file.is_file():
-                _flush(file)
+        for file in parts(scratch):
+            _flush(file)
         if path.exists():
+            _carry_over(path, scratch, keep)
             path.rename(old)
         scratch.rename(path)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         put_back()
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _carry_over(old: Path, new: Path, keep: Callable[[Path], bool], within: Path = Path()) -> None:
+    """A folder that cannot be listed is an error, since its files would be left behind."""
+    for name in (within / entry.name for entry in (old / within).iterdir()):
+        source = old / name
+        target = new / name
+        if source.is_dir() and not source.is_symlink():
+            if keep(name):
+                target.mkdir(parents=True, exist_ok=True)
+            _carry_over(old, new, keep, name)
+        elif keep(name) and not os.path.lexists(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _link(source, target)
+    if (new / within).is_dir():
+        (new / within).chmod((old / within).stat().st_mode | stat.S_IRWXU)  # a private folder stays private
+
+
+def _link(source: Path, target: Path) -> None:
+    """A hard link takes no time or space, and the file stays the one that an editor has open."""
+    if source.is_symlink():
+        target.symlink_to(source.readlink())
+        return
+    try:
+        target.hardlink_to(source)
+    except OSError:  # FAT and many network drives have none
+        shutil.copyfile(source, target)
+        _flush(target)
+        shutil.copystat(source, target)
+
+
+def remove_files(folder: Path, *patterns: str) -> None:
+    """Remove the files in `folder` that match, hidden ones aside, and then the folder if nothing else is in it."""
+    for pattern in patterns:
+        for file in folder.glob(pattern):
+            if file.is_file() and not file.name.startswith("."):
+                file.unlink()
+    _sweep(folder.glob(f"{_SCRATCH}*"))
+    with suppress(OSError):
+        folder.rmdir()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """`train`: every stage of a run, in order, resumably, in one process or several."""
 
 import json
-import shutil
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -24,7 +23,7 @@ from portion_toolkit.data.splits import cut
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.checkpoint import Checkpoint, Teacher, as_checkpoint, load_checkpoint, save_checkpoint
 from portion_toolkit.io.console import note
-from portion_toolkit.io.files import exclusive, visible, write_text
+from portion_toolkit.io.files import exclusive, remove_files, visible, write_text
 from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.recipes.spec import IMAGENET, Spec
 from portion_toolkit.recipes.table import check_flags, first_taking, names_where, spec_of
@@ -101,7 +100,7 @@ def train(
             _run(trainer(job, start, teacher_run), job, out, plan, splits)
         team.wait_for_everyone()
         if team.is_main_process:
-            shutil.rmtree(out / WORK, ignore_errors=True)
+            remove_files(out / WORK, "*.bin", "*.safetensors")
     return read_card(out)
 
 

@@ -1,3 +1,4 @@
+import io
 import json
 from pathlib import Path
 
@@ -10,10 +11,12 @@ from PIL import Image, ImageCms
 from patterns import STORED, pattern
 from portion_toolkit.errors import InputError
 from portion_toolkit.io import photo
+from portion_toolkit.io.colour import profile_with
 from portion_toolkit.io.photo import find_photos, fit, load_photo
 
 GOLDEN = json.loads((Path(__file__).parents[2] / "golden_pixels.json").read_text())
 SIZE = (256, 192)
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
 def triangle_filter(source, target):
@@ -106,16 +109,39 @@ def test_real_formats_decode(real_data):
     assert difference(load_photo(p3, SIZE), fit(Image.open(p3).convert("RGB"), SIZE)).max() > 20
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "heic"])
-def test_shortcuts_for_a_large_turned_photo_with_a_profile_keep_its_pixels(tmp_path, suffix):
-    upright = Image.fromarray(pattern(320, 240) * np.uint8([1, 1, 0])).resize((1600, 1200))
-    exif, profile = Image.Exif(), ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    exif[0x0112] = 6
+@pytest.mark.parametrize("profile", [None, SRGB, profile_with(12)], ids=["plain", "sRGB", "P3"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "heic"])
+def test_only_a_jpeg_is_decoded_small_and_colours_are_converted_before_the_filter(tmp_path, suffix, profile):
+    """The input is as small beside this photo as a real one is beside 200 megapixels."""
+    path = tmp_path / f"photo.{suffix}"
     heic = {"thumbnails": [200], "enc_params": {"preset": "ultrafast"}} if suffix == "heic" else {}
-    stored, path = upright.transpose(Image.Transpose.ROTATE_90), tmp_path / f"photo.{suffix}"
-    stored.save(path, exif=exif.tobytes(), icc_profile=profile, quality=95, **heic)
-    for size in [(128, 96), (256, 192)]:
-        assert difference(load_photo(path, size), fit(upright, size)).mean() < 3
+    stored = Image.fromarray(pattern(96, 128)).resize((768, 1024), Image.Resampling.NEAREST)
+    stored.save(path, icc_profile=profile, method=0, **heic)
+    with Image.open(path) as file:
+        if suffix == "jpg":
+            file.draft(None, (96, 128))
+        decoded = file.convert("RGB")
+    if profile not in (None, SRGB):
+        decoded = ImageCms.profileToProfile(decoded, io.BytesIO(profile), ImageCms.createProfile("sRGB"))
+    assert np.array_equal(load_photo(path, (16, 12)), fit(decoded, (16, 12)))
+
+
+@pytest.mark.parametrize("shape", [(90, 60), (60, 90), (60, 60)])
+@pytest.mark.parametrize("orientation", STORED)
+def test_how_a_photo_is_stored_changes_no_pixel(tmp_path, orientation, shape):
+    upright = Image.fromarray(pattern(*shape))
+    stored = upright.transpose(Image.Transpose[STORED[orientation]]) if STORED[orientation] else upright
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored.save(path := tmp_path / "photo.png", exif=exif.tobytes())
+    assert np.array_equal(load_photo(path, (32, 24)), fit(upright, (32, 24)))
+
+
+def test_colours_are_converted_before_transparency_darkens_them(tmp_path):
+    for alpha in (255, 51):
+        Image.new("RGBA", (4, 3), (200, 90, 60, alpha)).save(tmp_path / f"{alpha}.png", icc_profile=profile_with(12))
+    opaque, faint = (load_photo(tmp_path / f"{alpha}.png", (4, 3)) for alpha in (255, 51))
+    assert opaque[0, 0, 0] > 210 and difference(faint, opaque / 5).max() <= 0.5
 
 
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)

@@ -10,6 +10,7 @@ from portion_toolkit.data.sheets import sheet
 from portion_toolkit.data.splits import without_leaks
 from portion_toolkit.errors import InputError, listed
 from portion_toolkit.io.console import note, track
+from portion_toolkit.io.listing import is_dead_link, why_dead
 from portion_toolkit.io.photo import fingerprint
 from portion_toolkit.io.threads import ahead
 
@@ -36,6 +37,9 @@ def read_with_faults(path: Path) -> Dataset:
             f"There is no dataset at {path}. Give a sheet, a folder with labels.csv or a public dataset's folder."
         )
     dataset: Dataset = reader.read(path)
+    if dead := {sample.photo for sample in dataset.samples if is_dead_link(sample.photo)}:
+        dataset.left_out.extend(map(why_dead, sorted(dead)))
+        dataset = replace(dataset, samples=[sample for sample in dataset.samples if sample.photo not in dead])
     if not dataset.samples and not dataset.faults:
         raise InputError(listed(f"{path} has no photos.", dataset.left_out))
     hashes = track(ahead(fingerprint, (s.photo for s in dataset.samples)), "Reading photos", len(dataset.samples))

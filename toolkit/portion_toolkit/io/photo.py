@@ -1,7 +1,7 @@
 """The only place where a photo is decoded and resized.
 
-The resize rule, which apps must follow too: upright, sRGB, a portrait photo turned a quarter clockwise, the whole frame
-fitted with an antialiased bilinear filter, centred on black. A crop or a stretch would change the portion.
+The apps follow the same rule to the pixel: see "The resize rule" in docs/apps.md. A crop or a stretch would change the
+portion, and even another filter moves the grams by several percent.
 """
 
 import base64
@@ -16,12 +16,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 from pillow_heif import register_heif_opener
 
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Box
 from portion_toolkit.io.colour import in_8_bits, profile_of, to_srgb
 from portion_toolkit.io.files import check_size
+from portion_toolkit.io.jpeg import supply_end_marker
+from portion_toolkit.io.listing import find_files, is_dead_link, why_dead
 from portion_toolkit.io.threads import ahead
 
 Pixels = NDArray[np.uint8]  # [H, W, 3], sRGB
@@ -42,6 +45,8 @@ _TURNS = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# The orientation that also turns the upright photo a quarter clockwise, so that its pixels are moved once.
+_THEN_CLOCKWISE = {1: 6, 2: 7, 3: 8, 4: 5, 5: 2, 6: 3, 7: 4, 8: 1}
 _PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _DAMAGED = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
@@ -53,17 +58,23 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 def load_photo(path: Path, size: Size) -> Pixels:
     """Decode a photo and apply the resize rule."""
     with opened(path) as file:
-        image, profile = _decode(file, size), profile_of(file, path)
-        if profile and image.mode == "RGB":  # converting its colours costs more than resizing
-            inner = fitted_size(image.size, size)
-            image = image.resize(inner[::-1] if image.height > image.width else inner, Image.Resampling.BILINEAR)
-        return fit(to_srgb(image, profile), size)
+        _decode(file, size)
+        image = to_srgb(file, profile_of(file, path))
+        orientation = _orientation(file)
+        width, height = _upright_size(image.size, orientation)
+        return fit(_turned(image, _THEN_CLOCKWISE[orientation] if height > width else orientation), size)
 
 
 def load_upright(path: Path, size: Size) -> Image.Image:
-    """Upright and sRGB, with enough pixels to be shrunk into `size`, and with no metadata."""
+    """Upright and sRGB, with enough pixels to be shrunk into `size`, and with no metadata. Not for a model's input."""
     with opened(path) as file:
-        return to_srgb(_decode(file, size), profile_of(file, path))
+        _decode(file, size)
+        image = in_8_bits(file)
+        if (factor := int(max(max(image.size) / size[0], min(image.size) / size[1]) / _SPARE)) > 2:
+            image = image.reduce(factor)
+        image = _turned(to_srgb(image, profile_of(file, path)), _orientation(file)).copy()
+    image.info = {}  # a profile or an orientation in it would be applied again by whoever saves it
+    return image
 
 
 def check_photo(path: Path) -> None:
@@ -78,16 +89,12 @@ def check_photo(path: Path) -> None:
         file.load()
 
 
-def _decode(file: Image.Image, size: Size) -> Image.Image:
+def _decode(file: Image.Image, size: Size) -> None:
     """A JPEG decodes much faster at a fraction of its size. A HEIC's embedded copy would move the answer by 2%."""
-    shrink = _SPARE * min(size[0] / max(file.size), size[1] / min(file.size))
-    if file.format != "HEIF":
+    if isinstance(file, JpegImageFile):
+        shrink = _SPARE * min(size[0] / max(file.size), size[1] / min(file.size))
         file.draft(None, (max(1, round(file.width * shrink)), max(1, round(file.height * shrink))))
     file.load()
-    image = in_8_bits(file)
-    if (factor := int(max(max(image.size) / size[0], min(image.size) / size[1]) / _SPARE)) > 2:
-        image = image.reduce(factor)
-    return _turned(image, _orientation(file))
 
 
 def upright(file: Image.Image) -> Image.Image:
@@ -113,8 +120,11 @@ def upright_size(path: Path) -> Size:
             content = path.read_bytes()
             if not any(name in content for name in _PNG_METADATA):
                 return image.size
-        on_its_side = _orientation(image) in (5, 6, 7, 8)
-        return (image.height, image.width) if on_its_side else image.size
+        return _upright_size(image.size, _orientation(image))
+
+
+def _upright_size(stored: Size, orientation: int) -> Size:
+    return (stored[1], stored[0]) if orientation in (5, 6, 7, 8) else stored
 
 
 def upright_box(path: Path, box: Box, drawn_on: Size) -> Box:
@@ -137,10 +147,14 @@ def upright_box(path: Path, box: Box, drawn_on: Size) -> Box:
 def opened(path: Path, formats: tuple[str, ...] = FORMATS) -> Iterator[Image.Image]:
     """Whatever goes wrong in decoding within the block is an `InputError`."""
     try:
+        if is_dead_link(path):
+            raise InputError(f"{why_dead(path)}.")
         check_size(path, MAX_BYTES)
         with Image.open(path, formats=formats) as image:
             if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
                 raise Image.DecompressionBombError
+            if isinstance(image, JpegImageFile):
+                supply_end_marker(image, path)
             yield image
     except UnidentifiedImageError:
         kinds = "JPEG, PNG, HEIC, WebP or AVIF photo" if formats == FORMATS else f"{' or '.join(formats)} image"
@@ -157,7 +171,8 @@ def fit(image: Image.Image, size: Size) -> Pixels:
     """The geometry of the resize rule. Lengths round half up; an odd margin's spare pixel goes right or below."""
     if image.height > image.width:
         image = image.transpose(Image.Transpose.ROTATE_270)
-    (width, height), inner = size, fitted_size(image.size, size)
+    width, height = size
+    inner = fitted_size(image.size, size)
     frame = Image.new(image.mode, size)
     frame.paste(image.resize(inner, Image.Resampling.BILINEAR), ((width - inner[0]) // 2, (height - inner[1]) // 2))
     return np.array(frame)
@@ -165,7 +180,9 @@ def fit(image: Image.Image, size: Size) -> Pixels:
 
 def fitted_size(photo: Size, size: Size) -> Size:
     """What a photo, turned if it is a portrait, measures between the black bars."""
-    (width, height), w, h = size, max(photo), min(photo)
+    width, height = size
+    w = max(photo)
+    h = min(photo)
     if w * height >= h * width:
         return width, max(1, (2 * h * width + w) // (2 * w))
     return max(1, (2 * w * height + h) // (2 * h)), height
@@ -181,14 +198,7 @@ def load_ahead(paths: Iterable[Path], size: Size) -> Iterator[Future[Pixels]]:
 
 
 def find_photos(folder: Path) -> list[Path]:
-    """Every photo in and below a folder, in name order, hidden files and folders aside."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    return find_files(folder, SUFFIXES)
 
 
 def fingerprint(path: Path) -> str:

@@ -11,6 +11,7 @@ from PIL import Image
 from portion_toolkit.data.point_clouds.cloud import check_metres
 from portion_toolkit.data.point_clouds.scan import SUFFIXES, read_scan
 from portion_toolkit.errors import InputError
+from portion_toolkit.io.listing import find_files
 from portion_toolkit.rendering.foods import Food
 
 
@@ -77,7 +78,7 @@ def serving(random: Generator, food: Food, share: float) -> list[Shape]:
 
 def find_scans(folder: Path) -> dict[str, Path]:
     """By name: that of the file's folder if it is alone in one below `folder`, else its own."""
-    found = sorted(p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    found = find_files(folder, SUFFIXES)
     if not found:
         raise InputError(f"{folder} holds no PLY, OBJ, GLB or glTF file.")
     parents = [path.parent for path in found]

@@ -14,6 +14,7 @@ from portion_toolkit.data.sample import Dataset, Sample, Split, published_labels
 from portion_toolkit.data.sheets.text import read_records, read_text
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Box, Food
+from portion_toolkit.io.listing import find_files
 
 SOURCE = Source(
     name="NutritionVerse-Real",
@@ -63,7 +64,7 @@ def matches(path: Path) -> bool:
 
 
 def read(root: Path) -> Dataset:
-    if not (splits := min(root.rglob(_SPLITS), default=None)):
+    if not (splits := next((path for path in find_files(root, {".csv"}) if path.name == _SPLITS), None)):
         raise InputError(f"{root} has NutritionVerse-Real's labels but no {_SPLITS}.")
     rows = {row["dish_id"]: row for row in read_records(root / _DISHES, ["dish_id", *_QUANTITIES.values()])}
     sides = {row["file_name"]: row["category"].lower() for row in read_records(splits, ["file_name", "category"])}

@@ -22,13 +22,16 @@ FOODS = [*range(923, 958), *range(959, 966), 987]
 DOUBTFUL = [*range(118, 125), 415, 467, 509, 521, 532, 544, 567, 582, 659, 762, 766, 809, 868, 891, 909]
 DOUBTFUL += [*range(966, 970), *range(991, 999)]
 SCENERY = [*range(970, 981), *range(984, 987), 989]  # rare among the classes, and common in a camera roll
-COLUMNS, GROUP = 16, 4
+COLUMNS = 16
+GROUP = 4
 # Turns independent numbers into colours that go together as a photo's do.
 COLOURS = torch.tensor([[1.0, 0.35, 0.1], [1.0, 0.0, -0.2], [1.0, -0.4, 0.1]])
 
 
 def imagine(models: list[nn.Module], classes: Tensor, steps: int) -> Tensor:
-    device, side, mismatches = classes.device, 5 * IMAGINED_SIDE // 4, []
+    device = classes.device
+    side = 5 * IMAGINED_SIDE // 4
+    mismatches = []
 
     def compare(norm: nn.Module, inputs: tuple[Tensor]) -> None:
         # In a large batch, a few black and white pictures would supply the statistics for all.
@@ -43,7 +46,8 @@ def imagine(models: list[nn.Module], classes: Tensor, steps: int) -> Tensor:
     layers = [
         (0.1 * torch.randn(len(classes), 3, side >> n, side >> n, device=device)).requires_grad_() for n in range(5)
     ]
-    optimiser, colours = torch.optim.Adam(layers, 0.08, (0.6, 0.95)), COLOURS.to(device)
+    optimiser = torch.optim.Adam(layers, 0.08, (0.6, 0.95))
+    colours = COLOURS.to(device)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     centre, spread = (
         torch.tensor(each, device=device).view(3, 1, 1)

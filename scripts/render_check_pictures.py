@@ -19,7 +19,8 @@ from portion_toolkit.rendering.camera import TABLES, mesh
 from portion_toolkit.rendering.shapes import Shape, noise, sphere
 
 Colour = tuple[float, float, float]
-WIDTH, HEIGHT = 384, 288
+WIDTH = 384
+HEIGHT = 288
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def heap(random: Generator, food: Food, centre: np.ndarray) -> Any:
     count = random.integers(*food.pieces)
     unit, faces = sphere(int(np.clip(10 * max(food.radii), 5, 40)))
     reach = min(5.0, 0.8 * np.sqrt((count - 1) * food.radii[0] * food.radii[1]))
-    pieces, colours = [], []
+    pieces = []
+    colours = []
     for _ in range(count):
         piece = np.sign(unit) * np.abs(unit) ** food.boxy * (1 + food.lumpy * noise(random, unit, 2))[:, None]
         piece *= np.array(food.radii) * random.uniform(0.8, 1.2)
@@ -97,7 +99,8 @@ def render(seed: int) -> Image.Image:
     bearings = random.uniform(0, 7) + 2 * np.pi * np.arange(len(names)) / len(names)
     centres = (1.0 if len(names) == 1 else 5.0) * np.stack([np.cos(bearings), np.sin(bearings)], 1)
     light = random.uniform(0.6, 1.1) * random.uniform(0.95, 1.05, 3)
-    eye, aim = [*random.normal(0, 3, 2), random.uniform(34, 44)], [*random.normal(0, 1.2, 2), 0]
+    eye = [*random.normal(0, 3, 2), random.uniform(34, 44)]
+    aim = [*random.normal(0, 1.2, 2), 0]
     scene = {
         "type": "scene",
         "integrator": {"type": "path", "max_depth": 4},

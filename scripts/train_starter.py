@@ -50,7 +50,9 @@ def rendered(data: Path, work: Path, stage: int) -> Path:
 
     def snacks(seed: int) -> list[Sample]:
         width, samples = (256, 3) if seed else (320, 4)
-        folder, scans, tables = work / f"snacks{seed}", data / "scans", data / "textures"
+        folder = work / f"snacks{seed}"
+        scans = data / "scans"
+        tables = data / "textures"
         return scenes(
             render(folder, 500, menu="snacks", scans=scans, tables=tables, width=width, samples=samples, seed=seed)
         )
@@ -78,7 +80,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     arguments = parser.parse_args()
-    data, work = arguments.data, arguments.work
+    data = arguments.data
+    work = arguments.work
     with running():
         for stage, recipe in enumerate(STAGES):
             datasets = [data / "nutrition5k", home(data, work), rendered(data, work, stage)]

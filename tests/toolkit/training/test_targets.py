@@ -13,10 +13,10 @@ from portion_toolkit.training.job import GRID, Job
 MEANS = {"mass_g": 100.0, "energy_kcal": 200.0, "fat_g": 10.0}
 
 
-def job_for(labels, folder, **more):
+def job_for(labels, folder):
     Image.new("RGB", (64, 48)).save(folder / "a.png")
     card = open_model().card.model_copy(update={"means": MEANS})
-    sample = Sample(photo=folder / "a.png", ref="", labels=labels, **more)
+    sample = Sample(photo=folder / "a.png", ref="", labels=labels)
     return Job(MobileRecipe(), 1, card, [sample], torch.device("cpu"), folder)
 
 
@@ -38,10 +38,6 @@ def test_only_a_weight_of_zero_empties_a_plate(labels, wanted, weighed, tmp_path
     amounts, food, _ = found.split(found.maps[torch.arange(1)])
     assert (amounts.mean((0, 2, 3)) * torch.tensor([*MEANS.values()])).tolist() == pytest.approx(wanted, rel=1e-4)
     assert food.any() == any(wanted) and found.weighed.tolist() == [weighed]
-
-
-def test_a_model_labelled_row_is_not_weighed(tmp_path):
-    assert not targets.weighed_rows(job_for({"mass_g": 150}, tmp_path, model_labelled=True)).any()
 
 
 def test_a_teachers_guess_is_scaled_to_what_was_weighed(tmp_path):

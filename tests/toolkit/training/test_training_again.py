@@ -38,7 +38,9 @@ def finished(tmp_path_factory, data):
 def with_plan_of_version_1(run, folder):
     shutil.copytree(run, folder)
     plan = json.loads((folder / "private/plan.json").read_text())
-    earlier = {key: plan[key] for key in plan.keys() - {"version", "kinds_of_label", "foods", "frame_widths", "masks"}}
+    earlier = {
+        key: plan[key] for key in plan.keys() - {"version", "model_labelled_rows", "foods", "frame_widths", "masks"}
+    }
     (folder / "private/plan.json").write_text(json.dumps(earlier | {"coarsest": 4.0}))
     return folder
 

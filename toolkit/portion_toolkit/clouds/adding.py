@@ -45,7 +45,9 @@ def add_clouds(
     """
     data = Path(data)
     out = Path(out or (data if data.is_dir() else data.parent) / "with-clouds")
-    dataset, result, samples = read_dataset(data), Added(sheet=out / sheet.LABELS), []
+    dataset = read_dataset(data)
+    result = Added(sheet=out / sheet.LABELS)
+    samples = []
     if meshes:
         dataset = replace(dataset, samples=with_meshes(dataset.samples, Path(meshes)))
     if estimate:

@@ -19,7 +19,8 @@ _BORDER = 0.03  # of each side, where the network's depth curls towards the came
 class DepthEstimator:
     def __init__(self, name: str, long_side: int) -> None:
         require("transformers", "depth")
-        self.name, self.long_side = name, long_side
+        self.name = name
+        self.long_side = long_side
         self.identity = (long_side, *hub.identity(name))  # all that its answers depend on
         self.device = hub.best_device()
 

@@ -33,10 +33,14 @@ class Segmenter:
         require("transformers", "depth")
         sam = hub.load_network("SamModel", self.name, "segmenter")
         # It was trained at 1,024 pixels, where it takes several times as long as at 512.
-        vision, prompts, grid = sam.vision_encoder, sam.prompt_encoder, self.side // sam.config.vision_config.patch_size
+        vision = sam.vision_encoder
+        prompts = sam.prompt_encoder
+        grid = self.side // sam.config.vision_config.patch_size
         positions = F.interpolate(vision.pos_embed.detach().permute(0, 3, 1, 2), (grid, grid), mode="bicubic")
-        vision.pos_embed.data, vision.patch_embed.image_size = positions.permute(0, 2, 3, 1), (self.side, self.side)
-        prompts.input_image_size, prompts.image_embedding_size = self.side, (grid, grid)
+        vision.pos_embed.data = positions.permute(0, 2, 3, 1)
+        vision.patch_embed.image_size = (self.side, self.side)
+        prompts.input_image_size = self.side
+        prompts.image_embedding_size = (grid, grid)
         sam.config.prompt_encoder_config.image_embedding_size = grid
         return sam
 
@@ -49,7 +53,8 @@ class Segmenter:
 
     def outlines(self, image: Tensor, prompts: Tensor) -> Tensor:
         """Logits [outlines, h, w] of a landscape image, for points (x, y) in long sides."""
-        side, device = self.side, self.network.device
+        side = self.side
+        device = self.network.device
         height = round(side * image.shape[2] / image.shape[3])
         square = F.pad(F.interpolate((image - _MEAN) / _STD, (height, side), mode="bilinear"), (0, 0, 0, side - height))
         with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
@@ -74,7 +79,8 @@ def prompts_for(food: Tensor) -> Tensor:
 
 def joined(outlines: Tensor, food: Tensor, shape: tuple[int, ...]) -> Tensor:
     """The union of the outlines that are food, at this shape. If none is, the one that comes nearest."""
-    chances, inside = F.interpolate(food[None, None], outlines.shape[1:], mode="bilinear")[0], outlines > 0
+    chances = F.interpolate(food[None, None], outlines.shape[1:], mode="bilinear")[0]
+    inside = outlines > 0
     purity = (inside * chances).sum((1, 2)) / inside.sum((1, 2)).clamp_min(1)
     purity *= (outlines > 1).sum((1, 2)) >= _STABILITY * (outlines > -1).sum((1, 2))
     kept = outlines[purity >= _PURITY] if purity.max() >= _PURITY else outlines[purity.argmax()][None]

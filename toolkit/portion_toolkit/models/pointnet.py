@@ -52,7 +52,8 @@ class PointNet(nn.Module):
 
     def pooled(self, shape: Tensor) -> list[Tensor]:
         """Each region's strongest features, [B, regions, C] for each scale, from the finest to the whole cloud."""
-        x, scales = self.per_point(in_regions(shape)), []
+        x = self.per_point(in_regions(shape))
+        scales = []
         for _ in _REGION_SIZES:
             scales.append(x := torch.maximum(*x.unflatten(1, (-1, 2)).unbind(2)))
         return [*scales, x.amax(1, keepdim=True)]
@@ -62,13 +63,15 @@ class PointNet(nn.Module):
 
         Size enters through the bounding box alone, and only a metric cloud's box is looked at.
         """
-        low, high = points.amin(1), points.amax(1)
+        low = points.amin(1)
+        high = points.amax(1)
         box = (high - low).clamp_min(1e-4)
         scales = self.pooled(2 * (points - (low + high)[:, None] / 2) / box.amax(1).view(-1, 1, 1))
         size = torch.where(metric[:, None], self.size(3 * (box / 0.08).log()), self.no_size)
         # The mean of the regions' maxima. A second maximum would make every scale the same.
         whole = self.whole(torch.cat([*(scale.mean(1) for scale in scales), size], 1))
-        spread, enough = self.spread, self.training and len(whole) >= _FEWEST_FOR_STATISTICS
+        spread = self.spread
+        enough = self.training and len(whole) >= _FEWEST_FOR_STATISTICS
         whole = F.batch_norm(whole.float(), spread.running_mean, spread.running_var, training=enough)
         return torch.cat([whole[:, None], self.region(scales[-2]).float()], 1)
 

@@ -27,7 +27,8 @@ class Novelty(nn.Linear):
         """The median of `typical`, from photos that training did not see, becomes 1."""
         covariance = familiar.T.cov(correction=0)
         covariance += (_SHRINKAGE * covariance.diagonal().mean() + 1e-6) * torch.eye(len(covariance))
-        whiten, centre = torch.linalg.cholesky(covariance).inverse(), familiar.mean(0)
+        whiten = torch.linalg.cholesky(covariance).inverse()
+        centre = familiar.mean(0)
         whiten = whiten / (((typical - centre) @ whiten.T).square().mean(1).median() + 1e-6).sqrt()
         self.load_state_dict({"weight": whiten, "bias": -whiten @ centre})
 
@@ -47,7 +48,8 @@ class Uncertainty(nn.Module):
         self.whole = mlp(width, 64, 2)
         self.food = nn.Linear(width, 1)  # the log odds of each patch
         self.log_gain = nn.Parameter(torch.zeros(quantities))  # lets a later run change the means, and not the grams
-        self.unlike_food, self.unlike_weighed = Novelty(width), Novelty(width)
+        self.unlike_food = Novelty(width)
+        self.unlike_weighed = Novelty(width)
         self.register_buffer("spread", torch.zeros(2, quantities))  # with a guessed frame width, and with a given one
         self.register_buffer("threshold", torch.zeros(()))
 

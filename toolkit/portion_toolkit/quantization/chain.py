@@ -61,7 +61,8 @@ class Conv(Step):
 
     def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
         super().__init__(signed=True)
-        self.conv, self.norm = conv, nn.BatchNorm2d(conv.out_channels, norm.eps)
+        self.conv = conv
+        self.norm = nn.BatchNorm2d(conv.out_channels, norm.eps)
         self.norm.load_state_dict(norm.state_dict())
 
     def folded(self) -> tuple[Tensor, Tensor]:
@@ -94,7 +95,8 @@ def rounded(coarseness: float = 1.0) -> Compute:
     """Round as int8 does or, above 1, more coarsely. Gradients pass straight through the rounding."""
 
     def compute(link: Link, inputs: list[Tensor]) -> Tensor:
-        x, spacing = in_float(link, inputs), link.step.scale * coarseness
+        x = in_float(link, inputs)
+        spacing = link.step.scale * coarseness
         x.data.mul_(1 / spacing).round_().mul_(spacing)
         return x
 
@@ -142,7 +144,8 @@ def trace(body: nn.Module) -> Chain:
         return body.get_submodule(str(node.target)) if node.op == "call_module" else node.target
 
     for node in _Tracer().trace(body).nodes:
-        op, name = operation(node), str(node.target).replace(".", "_")
+        op = operation(node)
+        name = str(node.target).replace(".", "_")
         sources = [made_by[source] for source in node.all_input_nodes]
         signed = any(source.step.signed for source in sources)
         step: Step
@@ -158,7 +161,8 @@ def trace(body: nn.Module) -> Chain:
         elif isinstance(op, nn.Upsample):
             step = Upsample(signed, op)
         elif op is operator.add and len(sources) == 2:
-            name, step = f"{links[-1].name}_sum", Add(signed)
+            name = f"{links[-1].name}_sum"
+            step = Add(signed)
         elif node.op == "output" or _joins(op, node, sources[0]):
             made_by[node] = sources[0]
             continue

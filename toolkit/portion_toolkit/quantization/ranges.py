@@ -35,7 +35,8 @@ def fit_ranges(chain: Chain, batches: Sequence[Tensor]) -> Tensor:
     for conv in chain.convs:
         if conv.signed and conv.training:
             conv.norm.bias.zero_()  # an offset with no ReLU after it wastes range, and the next norm takes it off
-    peaks, gains = _peaks(chain, batches), dict[str, Tensor]()
+    peaks = _peaks(chain, batches)
+    gains = dict[str, Tensor]()
     inputs = {link.sources[0] for link in chain.links if isinstance(link.step, Conv)} | {chain.links[-1].name}
     for links in _sharing_a_gain(chain):
         names = [link.name for link in links]
@@ -59,7 +60,8 @@ def fit_ranges(chain: Chain, batches: Sequence[Tensor]) -> Tensor:
 
 
 def _peaks(chain: Chain, batches: Sequence[Tensor]) -> dict[str, Tensor]:
-    peaks, powers = defaultdict(list), defaultdict(list)
+    peaks = defaultdict(list)
+    powers = defaultdict(list)
 
     def observe(link: Link, inputs: list[Tensor]) -> Tensor:
         x = in_float(link, inputs)
@@ -91,7 +93,8 @@ def _sharing_a_gain(chain: Chain) -> Iterable[list[Link]]:
 
 
 def _undo(gain: Tensor, step: Conv) -> None:
-    weight, groups = step.conv.weight, step.conv.groups
+    weight = step.conv.weight
+    groups = step.conv.groups
     size = weight.flatten(1).norm(dim=1)
     weight /= gain.view(groups, -1, 1, 1).repeat_interleave(len(weight) // groups, 0)
     if step.training:  # its norm cancels a filter's size, but the optimiser's steps are relative to it

@@ -33,7 +33,8 @@ def settle(chain: Chain, convs: Sequence[Conv], batches: Iterable[Tensor]) -> No
     go together on real photos. The norm takes up the mean of what is left.
     """
     for step, moments in _moments(chain, convs, batches).items():
-        weight, mean = step.conv.weight, moments[:, -1, :-1]
+        weight = step.conv.weight
+        mean = moments[:, -1, :-1]
         covariance = moments[:, :-1, :-1] - mean[:, :, None] * mean[:, None]
         settled = _round_in_turn(weight.cpu(), covariance).to(weight)
         shift = (settled - weight).reshape(len(mean), -1, mean.shape[1]) @ mean[..., None].to(weight)
@@ -71,7 +72,8 @@ def _round_in_turn(weight: Tensor, covariance: Tensor) -> Tensor:
     groups, size, _ = covariance.shape
     damping = _DAMPING * covariance.diagonal(dim1=1, dim2=2).mean(1) + 1e-4
     spread = torch.linalg.cholesky((covariance + damping.view(-1, 1, 1) * torch.eye(size)).inverse(), upper=True)
-    scale, limit = int8_weight(weight)[1].view(-1, 1, 1, 1), _largest_code(weight)
+    scale = int8_weight(weight)[1].view(-1, 1, 1, 1)
+    limit = _largest_code(weight)
     codes = (weight / scale).reshape(groups, -1, size).double()
     # A filter's largest weight sets its scale, so it must stay where it is.
     pinned = F.one_hot(codes.abs().argmax(2), size) * codes.sign() * limit

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic
 
 from portion_toolkit.artifact.card import QUANTITIES, Card, Port, Seen, Source, tool_versions
+from portion_toolkit.artifact.outputs import Output
 from portion_toolkit.data import Sample, Split, label_column
 from portion_toolkit.data.sample import weighed
 from portion_toolkit.errors import InputError
@@ -64,7 +65,9 @@ class Setup(Generic[R_co]):
         foods = sorted({sample.food for sample in self.splits["train"] if sample.food})
         return foods if len(foods) > 1 else []
 
-    def card(self, ports: tuple[list[Port], list[Port]], means: dict[str, float], classes: Sequence[str] = ()) -> Card:
+    def card(
+        self, ports: tuple[list[Port], list[Output]], means: dict[str, float], classes: Sequence[str] = ()
+    ) -> Card:
         """What the start and the teacher have seen and were made from carries over."""
         parents = [card for card in (self.start, self.teacher) if card]
         before = inherited_seen(*parents)

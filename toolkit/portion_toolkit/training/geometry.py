@@ -64,7 +64,8 @@ class Clouds:
 
 def distillation_loss(adapted: Tensor, taught: Tensor) -> Tensor:
     """The paper's mix of squared error, cosine distance and KL divergence, of features [B, C]. The teacher is fixed."""
-    adapted, taught = adapted.float(), taught.detach().float()
+    adapted = adapted.float()
+    taught = taught.detach().float()
     cosine = 1 - F.cosine_similarity(adapted, taught).mean()
     logits = [(each / _TEMPERATURE).log_softmax(1) for each in (adapted, taught)]
     divergence = F.kl_div(logits[0], logits[1], reduction="batchmean", log_target=True)

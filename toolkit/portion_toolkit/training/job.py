@@ -42,7 +42,8 @@ class Job(Generic[R_co]):
 
     def photos(self) -> RowCache:
         """[N, H, W, 3], decoded once."""
-        size, paths = self.card.image_size, [sample.photo for sample in self.samples]
+        size = self.card.image_size
+        paths = [sample.photo for sample in self.samples]
         return RowCache(
             self.work / "photos.bin",
             "Decoding photos",

@@ -40,10 +40,12 @@ def fit(
 
     `replay` says that the loss runs on a CUDA device alone, with the same shapes in every pass.
     """
-    team, count = accelerator(), max(1, round(epochs * photos / batch / accumulate))
+    team = accelerator()
+    count = max(1, round(epochs * photos / batch / accumulate))
     copy_from_main([*model.parameters(), *model.buffers()])
     trained = [p for p in model.parameters() if p.requires_grad]
-    optimisers, start = Optimisers(trained, steps), 0
+    optimisers = Optimisers(trained, steps)
+    start = 0
     if state.exists():
         saved = load_tensors(state)
         model.load_state_dict(under("model", saved))
@@ -70,7 +72,8 @@ def fit(
             optimisers.step(steps.schedule(step, count))
             sums.clear()
             if team.is_main_process and (step + 1 == count or time.monotonic() > save_at):
-                began, progress = time.monotonic(), {"step": torch.tensor(step + 1)}
+                began = time.monotonic()
+                progress = {"step": torch.tensor(step + 1)}
                 save_tensors(prefixed("model", model.state_dict()) | optimisers.tensors() | progress, state)
                 save_at = time.monotonic() + max(SAVE_EVERY_S, (time.monotonic() - began) / SAVING_SHARE)
     model.zero_grad()
@@ -78,8 +81,10 @@ def fit(
 
 def _replayed(add: Callable[[Tensor], None], batch: int, model: nn.Module, sums: "_Sums") -> Callable[[Tensor], None]:
     """A pass of thousands of small kernels keeps a GPU waiting for Python. As a CUDA graph, it is one launch."""
-    device, graph = sums.flat.device, torch.cuda.CUDAGraph()
-    rows, buffers = torch.zeros(batch, dtype=torch.long, device=device), [each.clone() for each in model.buffers()]
+    device = sums.flat.device
+    graph = torch.cuda.CUDAGraph()
+    rows = torch.zeros(batch, dtype=torch.long, device=device)
+    buffers = [each.clone() for each in model.buffers()]
     torch.cuda.synchronize(device)
     with torch.cuda.stream(stream := torch.cuda.Stream(device)):
         add(rows)  # libraries set themselves up in the first pass, which a graph must not hold
@@ -117,7 +122,8 @@ class _Sums:
         views = [part.as_strided(tensor.shape, tensor.stride()) for part, tensor in zip(parts, tensors, strict=True)]
         for parameter, view in zip(trained, views, strict=False):
             parameter.grad = view
-        self.gradients, self.changes = self.flat[: sum(p.numel() for p in trained)], views[len(trained) :]
+        self.gradients = self.flat[: sum(p.numel() for p in trained)]
+        self.changes = views[len(trained) :]
         self.before = [buffer.clone() for buffer in (*self.statistics, *self.counters)]
 
     def clear(self) -> None:

@@ -43,7 +43,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-20)
     gram = matrices @ matrices.mT
     size = gram.norm(dim=(1, 2), keepdim=True).clamp_min(1e-20)
-    gram, (a, b, c) = gram / size, _POLYNOMIAL
+    gram = gram / size
+    (a, b, c) = _POLYNOMIAL
     factors: list[Tensor] = []
     for _ in range(_ITERATIONS):
         if factors:

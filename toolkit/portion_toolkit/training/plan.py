@@ -32,7 +32,6 @@ def make_plan(recipe: Recipe, splits: Splits, init: Path | None, teacher: Path |
         "init": _weights(init) if init else IMAGENET,
         "teacher": teacher and _weights(teacher),
         "data": _digest([(s.split, s.fingerprint, s.food, sorted(s.labels.items())) for s in samples]),
-        "kinds_of_label": _digest([(sample.rendered, sample.model_labelled) for sample in samples]),
         "foods": _digest([list(map(asdict, sample.foods)) for sample in samples]),
         "frame_widths": _digest([sample.frame_width_cm for sample in samples]),
         "model_labelled_rows": _digest([sample.model_labelled for sample in samples]),

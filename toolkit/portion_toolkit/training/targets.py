@@ -47,10 +47,9 @@ def scale_to_labels(job: Job[Recipe], labels: Tensor, estimates: Tensor) -> Tens
 
 
 def weighed_rows(job: Job[Recipe]) -> Tensor:
-    """[N]: whether a photo's own labels say how much food it has. A model's guesses never do."""
+    """[N]: whether a photo's own labels say how much food it has. A teacher's guesses never do."""
     labels = job.labels()
-    guessed = torch.tensor([sample.model_labelled for sample in job.samples], device=labels.device)
-    return scale_to_labels(job, labels, torch.ones_like(labels)).isfinite() & ~guessed
+    return scale_to_labels(job, labels, torch.ones_like(labels)).isfinite()
 
 
 def with_guesses(job: Job[Recipe], guesses: Tensor) -> Tensor:

@@ -74,7 +74,8 @@ class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
         encoders: list[nn.Module] = []
         if start:
             assert start.card.foods and card.foods
-            card.foods.names, card.foods.mean_g = dict(start.card.foods.names), start.card.foods.mean_g
+            card.foods.names = dict(start.card.foods.names)
+            card.foods.mean_g = start.card.foods.mean_g
             shape = Architecture.model_validate(start.card.architecture)
         else:
             use_pretrained(card, "names", recipe.name_encoder)
@@ -93,7 +94,9 @@ class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
             self.model.load_state_dict(start.model.state_dict())
 
     def train(self) -> None:
-        job, recipe, head = self.job, self.job.recipe, self.model.head
+        job = self.job
+        recipe = self.job.recipe
+        head = self.model.head
         self.model.to(job.device).eval()
         objective = Objective(job, self.model, self.finder)
         if not self.warm:
@@ -121,7 +124,9 @@ class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
 class Objective(nn.Module):
     def __init__(self, job: Job[GeoPortionRecipe], model: GeoPortion, finder: FoodFinder) -> None:
         super().__init__()
-        self.recipe, self.device, card = job.recipe, job.device, job.card
+        self.recipe = job.recipe
+        self.device = job.device
+        card = job.card
         self.head: Head = model.head
         photos = job.photos()
         self.bare = _bare_patches(job, finder, photos, self.head.grid)
@@ -142,7 +147,9 @@ class Objective(nn.Module):
         self.head.gain.copy_(1 / (spread + 1e-3))
 
     def forward(self, rows: Tensor) -> Tensor:
-        recipe, centre, rows = self.recipe, self.head.centre, rows.to(self.device)
+        recipe = self.recipe
+        centre = self.head.centre
+        rows = rows.to(self.device)
         view = torch.randint(recipe.views, rows.shape, device=self.device)
         tokens = self.tokens[recipe.views * rows + view].to(self.device).float()
         tokens = centre + (tokens - centre) * F.dropout(torch.ones_like(tokens[:, :1]), _TOKEN_DROPOUT)
@@ -150,7 +157,8 @@ class Objective(nn.Module):
         grams = self.grams[rows]
         if self.device.type == "cpu":  # the slots that no photo of this batch fills would take most of the time
             used = max(1, int(self.slots[3][rows].sum(1).max()))
-            queries, grams = Slots(*(part[:, :used] for part in queries)), grams[:, :used]
+            queries = Slots(*(part[:, :used] for part in queries))
+            grams = grams[:, :used]
         with mixed_precision():
             found = self.head(tokens, queries)
         loss = food_loss(found, grams, queries.present, recipe)
@@ -162,7 +170,9 @@ class Objective(nn.Module):
 def flipped(queries: Slots, view: Tensor) -> Slots:
     """With its boxes where they are in each photo's view."""
     x0, y0, x1, y1 = queries.boxes.unbind(2)
-    across, down, boxed = view[:, None] % 2 == 1, view[:, None] >= 2, x1 > x0
+    across = view[:, None] % 2 == 1
+    down = view[:, None] >= 2
+    boxed = x1 > x0
     sides = [(across, x0, x1), (down, y0, y1), (across, x1, x0), (down, y1, y0)]
     return queries._replace(boxes=torch.stack([torch.where(flip & boxed, 1 - far, own) for flip, own, far in sides], 2))
 
@@ -183,7 +193,8 @@ def as_detected(queries: Slots, recipe: GeoPortionRecipe) -> Slots:
 
 def food_loss(found: Weighed, grams: Tensor, present: Tensor, recipe: GeoPortionRecipe) -> Tensor:
     """Match and mask: only a food with a label adds to the mass terms, and every food to the density's hinge."""
-    matched, grams = present * grams.isfinite(), grams.nan_to_num(1)
+    matched = present * grams.isfinite()
+    grams = grams.nan_to_num(1)
     in_logs = F.smooth_l1_loss((found.grams + 1e-2).log(), (grams + 1e-2).log(), reduction="none", beta=0.1)
     error = in_logs + recipe.linear * F.smooth_l1_loss(found.grams, grams, reduction="none")
     together = ((found.grams - grams) * matched).sum(1).abs().sum()
@@ -217,7 +228,8 @@ def _describe_names(card: Card, foods: Sequence[Food], fresh: bool) -> None:
     for food in foods:
         by_name[slots.key(food.name)].append(food)
     for name, alike in by_name.items():
-        weights, ranges = [f.mass_g for f in alike if f.mass_g], [f.density for f in alike if f.density]
+        weights = [f.mass_g for f in alike if f.mass_g]
+        ranges = [f.density for f in alike if f.density]
         found = {"mean_g": round(float(np.mean(weights)), 1)} if weights else {}
         found |= {"density": tuple(np.median(ranges, 0).round(3).tolist())} if ranges else {}  # type: ignore[dict-item]
         card.foods.names[name] = card.foods.names[name].model_copy(update=found)

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from portion_toolkit.models.pointnet import mlp
 
 NEIGHBOURS = 20
-CURVES, CURVE_LENGTH = 100, 5
+CURVES = 100
+CURVE_LENGTH = 5
 _SLOPE = 0.2
 _THINNING = 4  # each of the last two stages keeps one point in this many
 
@@ -21,7 +22,8 @@ def farthest_first(points: np.ndarray) -> np.ndarray:
 
     Farthest-point sampling is then a slice, which no turn of the cloud changes.
     """
-    order, distance = [0], np.full(len(points), np.inf)
+    order = [0]
+    distance = np.full(len(points), np.inf)
     while len(order) < len(points) // _THINNING:
         distance = np.minimum(distance, np.square(points - points[order[-1]]).sum(1))
         distance[order[-1]] = -1
@@ -54,7 +56,9 @@ class Shared(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, active: bool = True) -> None:
         super().__init__()
-        self.linear, self.norm, self.active = nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), active
+        self.linear = nn.Linear(inputs, outputs, bias=False)
+        self.norm = nn.BatchNorm1d(outputs)
+        self.active = active
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.norm(self.linear(x).flatten(0, -2)).view(*x.shape[:-1], -1)
@@ -71,8 +75,10 @@ class Grouping(nn.Module):
 
     def __init__(self, width: int, curves: int = CURVES, length: int = CURVE_LENGTH) -> None:
         super().__init__()
-        self.curves, self.length = curves, length
-        self.score, self.momentum = nn.Linear(width, 1), nn.Linear(2 * width, 2)
+        self.curves = curves
+        self.length = length
+        self.score = nn.Linear(width, 1)
+        self.momentum = nn.Linear(2 * width, 2)
         self.policy = nn.Sequential(nn.Linear(2 * width, width), nn.Tanh(), nn.Linear(width, 1, bias=False))
 
     def forward(self, x: Tensor, around: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,15 +88,18 @@ class Grouping(nn.Module):
         path = [score[..., 0].topk(min(self.curves, x.shape[1])).indices]
         features = [state := take(x, path[0])]
         for step in range(1, self.length):
-            here, numbers = features[-1], take(around[..., 1:], path[-1])
+            here = features[-1]
+            numbers = take(around[..., 1:], path[-1])
             candidates = take(x, numbers)
             if step > 1:
                 share = self.momentum(torch.cat([state, here], 2)).softmax(2)
-                came, state = here - state, share[..., :1] * state + share[..., 1:] * here
+                came = here - state
+                state = share[..., :1] * state + share[..., 1:] * here
             logits = self.policy(torch.cat([candidates, state[:, :, None].expand_as(candidates)], 3))[..., 0].float()
             if step > 1:
                 logits = logits + (suppression(came, candidates - here[:, :, None]).detach() + 1e-9).log()
-            chances, choice = logits.softmax(2), logits.argmax(2, keepdim=True)
+            chances = logits.softmax(2)
+            choice = logits.argmax(2, keepdim=True)
             # One neighbour is taken whole, and the gradient is that of the soft choice.
             weights = torch.zeros_like(chances).scatter_(2, choice, 1) + (chances - chances.detach())
             features.append((weights[..., None] * candidates).sum(2))
@@ -104,13 +113,16 @@ class Aggregation(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         half = max(1, width // 2)
-        self.pool, self.query = nn.Linear(width, 1, bias=False), nn.Linear(width, half, bias=False)
+        self.pool = nn.Linear(width, 1, bias=False)
+        self.query = nn.Linear(width, half, bias=False)
         self.keys = nn.ModuleList(nn.Linear(width, half, bias=False) for _ in range(2))
         self.values = nn.ModuleList(nn.Linear(half, half, bias=False) for _ in range(2))
         self.out = Shared(2 * half, width, active=False)
 
     def forward(self, x: Tensor, curves: Tensor) -> Tensor:
-        weights, query, read = self.pool(curves), self.query(x), []
+        weights = self.pool(curves)
+        query = self.query(x)
+        read = []
         for axis, to_key, to_value in zip((2, 1), self.keys, self.values, strict=True):
             keys = to_key((curves * weights.softmax(axis)).sum(axis))
             read.append((query @ keys.mT).softmax(2) @ to_value(keys))
@@ -123,9 +135,11 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, curves: bool) -> None:
         super().__init__()
         inner = outputs // 4
-        self.narrow, self.widen = Shared(inputs, inner), Shared(inner, outputs, active=False)
+        self.narrow = Shared(inputs, inner)
+        self.widen = Shared(inner, outputs, active=False)
         self.walk = nn.ModuleList([Grouping(inner), Aggregation(inner)] if curves else [])
-        self.place, self.local = Shared(9, inner, active=False), Shared(inner, inner)
+        self.place = Shared(9, inner, active=False)
+        self.local = Shared(inner, inner)
         self.skip = Shared(inputs, outputs, active=False) if inputs != outputs else nn.Identity()
 
     def forward(self, x: Tensor, around: Tensor, places: Tensor) -> Tensor:
@@ -141,11 +155,13 @@ class CurveNet(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, widths = Shared(9, width), [width * 2**stage for stage in range(5)]
+        self.first = Shared(9, width)
+        widths = [width * 2**stage for stage in range(5)]
         self.stages = nn.ModuleList(
             nn.ModuleList(Block(inputs, widths[n + 1], curves=n < 2) for inputs in widths[n : n + 2]) for n in range(4)
         )
-        self.last, self.out = Shared(16 * width, 32 * width), mlp(64 * width, 16 * width)
+        self.last = Shared(16 * width, 32 * width)
+        self.out = mlp(64 * width, 16 * width)
 
     def forward(self, points: Tensor) -> Tensor:
         places = offsets(points, around := nearest(points, NEIGHBOURS))

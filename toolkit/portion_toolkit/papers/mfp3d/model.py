@@ -34,7 +34,8 @@ class MFP3D(Model):
     def __init__(self, card: Card, encoders: Sequence[nn.Module] = ()) -> None:
         super().__init__()
         self.shape = shape = Architecture.model_validate(card.architecture)
-        self.means, self.width = card.means, 16 * shape.width * (2 if shape.encoder else 1)
+        self.means = card.means
+        self.width = 16 * shape.width * (2 if shape.encoder else 1)
         self.finder = as_finder(build_model(shape.finder)).requires_grad_(False)
         self.curves = CurveNet(shape.width)
         self.encoders = Encoders(

@@ -36,7 +36,9 @@ class Reconstruction:
     """What SAM and ZoeDepth find for a dataset's photos is kept in the user's cache, for every later run."""
 
     def __init__(self, card: Card, model: MFP3D) -> None:
-        self.card, self.shape, self.finder = card, model.shape, model.finder
+        self.card = card
+        self.shape = model.shape
+        self.finder = model.finder
 
     def __call__(self, pixels: Pixels, sample: Sample | None = None) -> tuple[Pixels, Floats]:
         """A sample's own mask is used, if it has one."""
@@ -101,7 +103,9 @@ def lifted(depth: NDArray[np.uint16], mask: Mask) -> Floats:
     if not len(rows):
         return np.zeros((POINTS, 3))
     some = np.resize(np.random.default_rng(0).permutation(len(rows)), POINTS)
-    rows, columns, long_side = rows[some], columns[some], max(depth.shape)
+    rows = rows[some]
+    columns = columns[some]
+    long_side = max(depth.shape)
     points = np.stack([columns / long_side, -rows / long_side, depth[rows, columns] / -MEDIAN], 1)
     return 4 * (points - (points.min(0) + points.max(0)) / 2)
 

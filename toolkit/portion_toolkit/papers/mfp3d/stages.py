@@ -51,7 +51,8 @@ class Mfp3dTrainer(Trainer[Mfp3dRecipe]):
                 options = f"--cloud {shape.cloud}{'' if shape.encoder else ' --no-rgb'}"
                 raise InputError(f"--init was trained with {options}. Train on with the same.")
             card.architecture = start.card.architecture
-            self.model, tensors = MFP3D(card), start.model.state_dict()
+            self.model = MFP3D(card)
+            tensors = start.model.state_dict()
             same = card.quantities == start.card.quantities
             self.model.load_state_dict({k: v for k, v in tensors.items() if same or "regress" not in k}, strict=False)
             return
@@ -73,8 +74,11 @@ class Mfp3dTrainer(Trainer[Mfp3dRecipe]):
         self.model.finder.load_state_dict(finder.state_dict())
 
     def train(self) -> None:
-        job, recipe, model = self.job, self.job.recipe, self.model
-        objective, frozen = _Objective(job, model.eval()), recipe.freeze_encoders
+        job = self.job
+        recipe = self.job.recipe
+        model = self.model
+        objective = _Objective(job, model.eval())
+        frozen = recipe.freeze_encoders
         if recipe.rgb and job.device.type == "cpu" and not frozen:
             note("Fine-tuning ResNet-50 takes hours on a CPU. --freeze-encoders takes a fraction of that.")
         learning = [part for part in model.children() if part is not model.finder]
@@ -125,7 +129,9 @@ def _reconstructions(job: Job[Mfp3dRecipe], model: MFP3D) -> tuple[RowCache, Row
 class _Objective(nn.Module):
     def __init__(self, job: Job[Mfp3dRecipe], model: MFP3D) -> None:
         super().__init__()
-        self.model, self.device, self.labels = model, job.device, job.labels()
+        self.model = model
+        self.device = job.device
+        self.labels = job.labels()
         self.clouds, masked = _reconstructions(job, model)
         self.images = self.clouds
         for part in (model.curves, model.encoders, model.project, model.regress):
@@ -138,7 +144,8 @@ class _Objective(nn.Module):
         self.clouds.keep_on(job.device)
 
     def forward(self, rows: Tensor) -> Tensor:
-        model, rows = self.model, rows.to(self.device)
+        model = self.model
+        rows = rows.to(self.device)
         with mixed_precision():
             if not model.project:
                 encoded = rows[:, None][:, :0]
@@ -148,5 +155,6 @@ class _Objective(nn.Module):
                 encoded = model.encode(jitter(self.images[rows].to(self.device), outside="zeros")[0])
             features = model.features(encoded, turned(self.clouds[rows].to(self.device), model.shape.cloud))
         wanted = self.labels[rows]
-        error, known = (model.regress(features) - wanted.nan_to_num()).abs(), wanted.isfinite()
+        error = (model.regress(features) - wanted.nan_to_num()).abs()
+        known = wanted.isfinite()
         return (error * known).sum() / known.sum().clamp_min(1)

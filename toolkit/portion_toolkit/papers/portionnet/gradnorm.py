@@ -29,7 +29,8 @@ class GradNorm(nn.Module):
         present = [n for n, name in enumerate(self.tasks) if name in losses]
         if not present:
             return 0 * shared.sum()
-        values, weights = torch.stack([losses[self.tasks[n]] for n in present]), self.weights[present]
+        values = torch.stack([losses[self.tasks[n]] for n in present])
+        weights = self.weights[present]
         with torch.no_grad():
             first = self.first[:, present]
             first = first + torch.stack([values, torch.ones_like(values)]) * (first[1] < 1)

@@ -68,7 +68,9 @@ class PortionNetTrainer(Trainer[PortionNetRecipe]):
             ) from None
 
     def train(self) -> None:
-        job, recipe, model = self.job, self.job.recipe, self.model
+        job = self.job
+        recipe = self.job.recipe
+        model = self.model
         large = sum(weight.numel() for weight in model.encoders.parameters()) > _LARGE
         if large and job.device.type == "cpu" and not recipe.freeze_encoders:
             note("Fine-tuning these encoders takes hours on a CPU. --freeze-encoders takes minutes.")
@@ -103,8 +105,12 @@ class PortionNetTrainer(Trainer[PortionNetRecipe]):
 class _Objective(nn.Module):
     def __init__(self, job: Job[PortionNetRecipe], model: PortionNet) -> None:
         super().__init__()
-        self.job, self.model, recipe = job, model, job.recipe
-        self.photos, self.labels, self.classes = job.photos(), job.labels(), job.classes()
+        self.job = job
+        self.model = model
+        recipe = job.recipe
+        self.photos = job.photos()
+        self.labels = job.labels()
+        self.classes = job.classes()
         taught = any(sample.has_cloud for sample in job.samples)
         self.clouds = Clouds(job, model.points, job.card.image_size, _HEIGHT_PATCH) if taught else None
         self.cached = None
@@ -123,16 +129,20 @@ class _Objective(nn.Module):
         self.height = nn.Linear(model.width, (TOKEN // _HEIGHT_PATCH) ** 2)
 
     def forward(self, rows: Tensor) -> Tensor:
-        model, clouds, device = self.model, self.clouds, self.job.device
+        model = self.model
+        clouds = self.clouds
+        device = self.job.device
         heights = clouds.heights(rows) if clouds else torch.zeros(len(rows), 2, 1, 1, device=device)
         losses = {}
         with mixed_precision():
             if self.cached is None:
                 images, moved = jitter(self.photos[rows].to(device), heights)
-                encoded, heights = model.encoders(images), heights if moved is None else moved
+                encoded = model.encoders(images)
+                heights = heights if moved is None else moved
             else:
                 view = int(torch.randint(_VIEWS, ()))
-                encoded, heights = self.cached[_VIEWS * rows + view].to(device).float(), heights.flip(VIEWS[view])
+                encoded = self.cached[_VIEWS * rows + view].to(device).float()
+                heights = heights.flip(VIEWS[view])
             rgb = model.project(encoded)
             adapted = model.adapter(rgb)
 
@@ -149,7 +159,8 @@ class _Objective(nn.Module):
                 losses["heights"] = height_loss(F.pixel_shuffle(fine, TOKEN // _HEIGHT_PATCH)[:, 0], heights)
 
         rows = torch.cat([rows[~taught], rows[taught]])
-        amounts, wanted = torch.cat([part[0] for part in parts]), self.labels[rows]
+        amounts = torch.cat([part[0] for part in parts])
+        wanted = self.labels[rows]
         if (known := wanted.isfinite()).any():
             wanted = wanted.nan_to_num()
             error = (amounts - wanted).abs() + F.huber_loss(amounts, wanted, reduction="none", delta=0.5)
@@ -163,7 +174,8 @@ class _Objective(nn.Module):
 def _carry_over(start: Checkpoint, card: Card, model: PortionNet) -> None:
     """The heads for amounts start afresh if the quantities have changed. So does each class that is new."""
     assert isinstance(start.model, PortionNet)
-    new, old = model.heads.classify, start.model.heads.classify
+    new = model.heads.classify
+    old = start.model.heads.classify
     if new and old and set(card.classes) & set(start.card.classes):
         new[:-1].load_state_dict(old[:-1].state_dict())
         carry_over_classes(new[-1], card.classes, old[-1], start.card.classes)

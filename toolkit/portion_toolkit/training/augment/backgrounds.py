@@ -29,7 +29,8 @@ def tables(rng: BatchRandom, places: Tensor) -> Tensor:
     colour = torch.tensor(_TOPS, device=rng.device)[rng.choice(len(_TOPS))][..., None, None]
     colour = torch.where(rng.chance(0.2), rng.between(20, 235, 3), colour * rng.factor(0.08, 3))
     along, across = _turned(places, rng.between(0, math.pi)).split(1, 1)
-    stretch, pattern = rng.between(0, 3).exp(), torch.zeros_like(along)
+    stretch = rng.between(0, 3).exp()
+    pattern = torch.zeros_like(along)
     for cm in (1.5, 8.0):
         at = torch.cat([along / stretch, across], 1) / (16 * cm * rng.factor(0.6))
         noise = torch.randn(len(places), 1, 48, 48, device=rng.device)
@@ -58,7 +59,8 @@ def lay_plates(rng: BatchRandom, places: Tensor, table: Tensor, food: Tensor) ->
     x, y = ((places - middle + (radius - reach) * rng.between(-0.4, 0.4, 2)) / radius).split(1, 1)
     out = torch.where(rng.chance(0.15), (x**4 + y**4).sqrt(), x * x + y * y).sqrt() + 10 * rng.chance(0.1)
     lit = (rng.between(-1, 1) * x + rng.between(-1, 1) * y).clamp(-1, 1)
-    well, slope = rng.between(0.55, 0.85), rng.between(0, 0.2)
+    well = rng.between(0.55, 0.85)
+    slope = rng.between(0, 0.2)
     shade = 1 + 0.06 * lit + slope * (lit - 0.4) * (1 - ((out - well) / rng.between(0.04, 0.2)).square()).relu()
     white = rng.between(150, 235) * rng.factor(0.02, 3)
     colour = torch.where(rng.chance(0.7), white, rng.between(15, 200) * rng.factor(0.4, 3))
@@ -89,7 +91,8 @@ def imagined(rng: BatchRandom, places: Tensor) -> Tensor:
 
 def collages(rng: BatchRandom, places: Tensor) -> Tensor:
     """Panels, stripes and rows of boxes over such a picture, as buildings, signs and screens have."""
-    picture, places = imagined(rng, places), _turned(places / _span(places), rng.between(0, 7))
+    picture = imagined(rng, places)
+    places = _turned(places / _span(places), rng.between(0, 7))
     for _ in range(_LAYERS):
         at = _turned(places - rng.between(-0.9, 0.9, 2), rng.between(-0.3, 0.3))
         panel = (at.abs() / rng.between(0.15, 1.2, 2)).amax(1, keepdim=True)

@@ -20,7 +20,8 @@ _REACH = 8  # in pixels of the second size: how far around a place its food's an
 
 class PhotoBank:
     def __init__(self, job: Job[Recipe], targets: Targets) -> None:
-        self.device, self.targets = job.device, targets
+        self.device = job.device
+        self.targets = targets
         self.widths, self.has_width = job.frame_widths()
         self.model_labelled = torch.tensor([sample.model_labelled for sample in job.samples], device=job.device)
         sizes = [fitted_size(upright_size(sample.photo), SOURCE) for sample in job.samples]
@@ -55,7 +56,8 @@ class PhotoBank:
         found = grid.new_empty(len(rows), 4, *grid.shape[1:3])
         for n, size in enumerate(self.sizes):
             if len(some := (chosen == n).nonzero()[:, 0]):
-                photos, here = size[rows[some]].to(self.device).float(), some.to(self.device)
+                photos = size[rows[some]].to(self.device).float()
+                here = some.to(self.device)
                 found[here] = F.grid_sample(photos, grid[here], padding_mode="border", align_corners=False)
         return found
 

@@ -51,14 +51,17 @@ def stage(
     bank: PhotoBank, rows: Tensor, staging: Staging, size: Size, patch: int, extra: Tensor | None = None
 ) -> Scenes:
     """The maps have a cell for each `patch` pixels. `extra` [B, C, h, w] has further maps to move with the photos."""
-    rng, here = BatchRandom(len(rows), bank.device), rows.to(bank.device)
+    rng = BatchRandom(len(rows), bank.device)
+    here = rows.to(bank.device)
     own, food, rest = bank.targets.split(bank.targets.maps[rows].to(bank.device))
     rest = rest if extra is None else torch.cat([rest, extra], 1)
-    weighed, has_width = bank.targets.weighed[here].view(-1, 1, 1, 1), bank.has_width[here].view(-1, 1, 1, 1)
+    weighed = bank.targets.weighed[here].view(-1, 1, 1, 1)
+    has_width = bank.has_width[here].view(-1, 1, 1, 1)
     partner = (torch.arange(len(rows), device=bank.device) ^ 1).clamp_max(len(rows) - 1)
     view = _View(rng, bank.widths[here].view(-1, 1, 1, 1), partner, food, staging.zoomed)
     cut_out = weighed & rng.chance(staging.cut_out) & ~view.close
-    mirrored, extents = rng.chance(0.35) & ~cut_out, bank.extents[here][..., None, None]
+    mirrored = rng.chance(0.35) & ~cut_out
+    extents = bank.extents[here][..., None, None]
 
     def read_at(columns: int) -> tuple[Tensor, Tensor, Tensor]:
         """Places on the table, the same folded into the photo for `grid_sample`, and how far inside it they are."""
@@ -76,7 +79,8 @@ def stage(
 
     places, grid, inside = read_at(size[0])
     images, outline = bank.sample(rows, grid, (size[0] * view.zoom).flatten()).split([3, 1], 1)
-    outline, places = outline / 255 * (inside > 0), places * view.own_width * (USUAL_WIDTH_CM / 2)
+    outline = outline / 255 * (inside > 0)
+    places = places * view.own_width * (USUAL_WIDTH_CM / 2)
     _, grid, within = read_at(_FINE * size[0] // patch)
     amounts = F.grid_sample(own, grid, padding_mode="border", align_corners=False)
     amounts = amounts * (within > 0) * view.area * (size[1] * SOURCE[0] / (size[0] * SOURCE[1]))
@@ -101,10 +105,12 @@ def stage(
     kept = (inside / rng.between(1e-3, 0.08)).clamp(0, 1)
     kept = torch.maximum(kept.lerp(kept[partner], over), outline).clamp_min(rng.chance(0.1))
     kind = torch.bucketize(rng.between(0, 1) / staging.foodless, images.new_tensor(list(_FOODLESS.values())).cumsum(0))
-    foodless, real = {name: kind == n for n, name in enumerate(_FOODLESS)}, kind == len(_FOODLESS)
+    foodless = {name: kind == n for n, name in enumerate(_FOODLESS)}
+    real = kind == len(_FOODLESS)
     images = _furnish(rng, places, images, outline, kept, cut_out, foodless)
     images = _paint(foodless["dead"], _expose(rng, images, places, staging.light), backgrounds.dead_frames, places)
-    outline, amounts = outline * real, amounts * real
+    outline = outline * real
+    amounts = amounts * real
 
     shown = _between_bars(rng, size)
     amounts = F.avg_pool2d(amounts * pooled(shown, _FINE), _FINE).clamp_min(0)  # rounding
@@ -146,8 +152,10 @@ def _furnish(
     foodless: dict[str, Tensor],
 ) -> Tensor:
     """Put a table beyond what is `kept` of each photo, and a plate under each cut-out, which is black all round."""
-    bare, pictured = foodless["bare"], foodless["imagined"] | foodless["collage"]
-    served, busy = cut_out | bare, rng.chance(0.12)
+    bare = foodless["bare"]
+    pictured = foodless["imagined"] | foodless["collage"]
+    served = cut_out | bare
+    busy = rng.chance(0.12)
     needed = served | (kept.amin((2, 3), keepdim=True) < 1)
     table = _paint(needed & ~busy & ~pictured, torch.zeros_like(images), backgrounds.tables, places)
     collage = (needed & busy & rng.chance(0.4) & ~pictured) | foodless["collage"]
@@ -179,22 +187,26 @@ class _View:
         zoom = torch.where(rng.chance(zoomed), far, rng.factor(0.05))[first]
         self.close = rng.chance(0.14 * zoomed)[first]
         zoom = torch.where(self.close, rng.between(*_CLOSE_UPS)[first], zoom)
-        self.own_width, self.width = own_width, (own_width * own_width[partner]).sqrt() / zoom
+        self.own_width = own_width
+        self.width = (own_width * own_width[partner]).sqrt() / zoom
         self.zoom = own_width / self.width
         aim = _middle(food[:, 0]) * (1 - 1 / self.zoom).relu() + rng.between(-0.15, 0.15, 2) / self.zoom
         self.aim = torch.where(self.close, _barest(rng, food), aim)
         self.angle = math.pi * torch.where(rng.chance(0.7), rng.between(0, 2), rng.chance(0.5))
         self.mirror = rng.sign()
         # A tilt shortens the table along the frame's short side or, in a portrait photo, its long one.
-        stretch, portrait = 1 / (rng.between(0, _TILT) * rng.chance(0.4 * zoomed)).cos(), rng.chance(0.3)
+        stretch = 1 / (rng.between(0, _TILT) * rng.chance(0.4 * zoomed)).cos()
+        portrait = rng.chance(0.3)
         self.across, self.down = (torch.where(each, stretch, 1.0) / self.zoom for each in (portrait, ~portrait))
         self.area = self.across * self.down
 
     def places(self, columns: int, rows: int) -> Tensor:
         """[B, 2, rows, columns]: what the scene's pixels show, in half widths of the photo from its middle."""
         x, y = ((2 * torch.arange(count, device=self.aim.device) + 1 - count) / columns for count in (columns, rows))
-        cos, sin = self.angle.cos(), self.angle.sin()
-        right, down = torch.cat([cos, sin], 1) * self.across * self.mirror, torch.cat([-sin, cos], 1) * self.down
+        cos = self.angle.cos()
+        sin = self.angle.sin()
+        right = torch.cat([cos, sin], 1) * self.across * self.mirror
+        down = torch.cat([-sin, cos], 1) * self.down
         return right * x + (down * y[:, None] + self.aim)
 
 

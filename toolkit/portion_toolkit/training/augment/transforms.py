@@ -68,8 +68,11 @@ def jitter(pixels: Tensor, maps: Tensor | None = None, outside: str = "reflectio
     """
     count, height, width, _ = pixels.shape
     rng = BatchRandom(count, pixels.device)
-    angle, mirror = math.pi * rng.chance(0.5) + rng.between(-_TILT, _TILT), rng.sign()
-    cos, sin, (x, y) = angle.cos(), angle.sin(), rng.between(-_SHIFT, _SHIFT, 2).split(1, 1)
+    angle = math.pi * rng.chance(0.5) + rng.between(-_TILT, _TILT)
+    mirror = rng.sign()
+    cos = angle.cos()
+    sin = angle.sin()
+    (x, y) = rng.between(-_SHIFT, _SHIFT, 2).split(1, 1)
     warp = torch.cat([cos * mirror, -sin * height / width, x, sin * mirror * width / height, cos, y], 1).view(-1, 2, 3)
 
     def moved(values: Tensor, *size: int) -> Tensor:

@@ -35,7 +35,8 @@ class Distillation(nn.Module):
 class CloudDistillation(Distillation):
     def __init__(self, job: Job[MobileRecipe]) -> None:
         super().__init__(job)
-        self.labels, width = job.labels(), job.recipe.geometry
+        self.labels = job.labels()
+        width = job.recipe.geometry
         self.teacher = PointNet(job.recipe.pointnet, width)
         # The head asks the teacher only for what the photo does not show, which is the part that cannot be distilled.
         self.weigher = mlp(width, 2 * width, self.labels.shape[1])
@@ -44,8 +45,10 @@ class CloudDistillation(Distillation):
         assert self.clouds is not None
         if not (present := self.clouds.present[rows]).any():
             return adapted, 0.0
-        taught, wanted = self.teacher(*self.clouds.points(rows[present]))[:, 0], self.labels[rows[present]]
-        known, wanted = wanted.isfinite(), wanted.nan_to_num()
+        taught = self.teacher(*self.clouds.points(rows[present]))[:, 0]
+        wanted = self.labels[rows[present]]
+        known = wanted.isfinite()
+        wanted = wanted.nan_to_num()
         error = weigh((F.softplus(self.weigher(taught)) - wanted).abs(), wanted)
         loss = (error * known).sum() / known.sum().clamp_min(1)
         if (paired := present & whole).any():

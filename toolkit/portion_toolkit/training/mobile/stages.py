@@ -118,7 +118,8 @@ class MobileTrainer(Trainer[MobileRecipe]):
     def _carry_over(self, start: Checkpoint) -> None:
         """A new teacher has features of its own, so the adapter then starts afresh."""
         assert isinstance(start.model, Mobile)
-        new, old = self.model.head, start.model.head
+        new = self.model.head
+        old = start.model.head
         self.model.body.load_state_dict(start.model.body.state_dict())
         if new.classify and old.classify:
             carry_over_classes(new.classify, self.job.card.classes, old.classify, start.card.classes)

@@ -54,7 +54,8 @@ class Objective(nn.Module):
         self.bank = bank
         self.distillation = distillation
         importance = torch.tensor([_MACRO_WEIGHT if name in _MACROS else 1.0 for name in job.card.quantities])
-        self.importance, self.classes = (importance / importance.sum()).to(job.device), job.classes()
+        self.importance = (importance / importance.sum()).to(job.device)
+        self.classes = job.classes()
         self.components = bank.targets.components
         self.mimic = nn.Linear(model.width, self.components) if self.components else None
         # Real, weighed photos are what counts. Where the others outnumber them, they come up more often.
@@ -78,7 +79,8 @@ class Objective(nn.Module):
         scenes = stage(self.bank, rows, self.schedule.staging, self.job.card.image_size, PATCH, heights)
         with mixed_precision():
             features = self.model.body(normalise(scenes.images), _roughly(recipe)).float()
-        patches, pooled = features.permute(0, 2, 3, 1), features.mean((2, 3))
+        patches = features.permute(0, 2, 3, 1)
+        pooled = features.mean((2, 3))
         geometry, loss = (
             distillation(rows, scenes.whole.cpu(), head.geometry(features)) if distillation else (None, 0.0)
         )
@@ -99,10 +101,12 @@ class Objective(nn.Module):
 
     def _amounts_and_scale(self, head: Head, scenes: Scenes, shares: Tensor, pooled: Tensor, patches: Tensor) -> Tensor:
         log_width, no_food = (each[:, 0] for each in head.uncertainty(pooled))
-        guessed, total = (2 * log_width).exp(), scenes.amounts.mean((2, 3))
+        guessed = (2 * log_width).exp()
+        total = scenes.amounts.mean((2, 3))
         # A label with no frame width teaches the guess as well. A teacher's amounts are per unit of area, and cannot.
         area = torch.where(scenes.weighed & ~scenes.has_width, guessed, scenes.width**2)
-        amounts, measured = shares * area.view(-1, 1, 1, 1), scenes.weighed & scenes.has_width
+        amounts = shares * area.view(-1, 1, 1, 1)
+        measured = scenes.weighed & scenes.has_width
         error = (amounts.mean((2, 3)) - total).abs() + deviance(amounts, scenes.amounts).mean((2, 3))
         error = error + _GUESS_WEIGHT * measured[:, None] * (shares.mean((2, 3)) * guessed[:, None] - total).abs()
         loss = (weigh(error, total) @ self.importance * scenes.trust).mean()

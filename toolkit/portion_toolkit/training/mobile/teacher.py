@@ -79,7 +79,9 @@ def teach(job: Job[MobileRecipe], vit: nn.Module, labels: Tensor) -> Targets:
 
 def _tokens(job: Job[MobileRecipe], vit: timm.models.VisionTransformer) -> RowCache:
     """Four to each patch of a photo's maps."""
-    (rows, columns), side, config = GRID, vit.patch_embed.patch_size[0], vit.pretrained_cfg
+    (rows, columns) = GRID
+    side = vit.patch_embed.patch_size[0]
+    config = vit.pretrained_cfg
     mean, std = (255 * torch.tensor(config[key], device=job.device).view(3, 1, 1) for key in ("mean", "std"))
 
     def run(start: int) -> Iterator[np.ndarray]:
@@ -127,7 +129,8 @@ def _fit_amounts(
 ) -> Callable[[Tensor], Tensor]:
     """Learn each patch's amounts from the photos' totals. Returns row numbers to maps [B, Q, h, w]."""
     example, share = patches(torch.arange(min(len(labels), 64)))
-    typical, channels = share.mean(), example.shape[1]
+    typical = share.mean()
+    channels = example.shape[1]
     torch.manual_seed(job.recipe.seed)
     head = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(channels, 128, 1), nn.GELU(), nn.Conv2d(128, labels.shape[1], 1))
     head.to(job.device)
@@ -139,7 +142,8 @@ def _fit_amounts(
         return F.softplus(density.float()) * share / typical
 
     def loss(rows: Tensor) -> Tensor:
-        known, wanted = ~labels[rows].isnan(), labels[rows].nan_to_num()
+        known = ~labels[rows].isnan()
+        wanted = labels[rows].nan_to_num()
         return (weigh((maps(rows).mean((2, 3)) - wanted).abs(), wanted) * known).sum() / known.sum().clamp_min(1)
 
     recipe = job.recipe
@@ -171,7 +175,8 @@ def _food_finder(tokens: Tensor, amounts: Tensor) -> Callable[[Tensor], Tensor]:
         prior = is_food.mean()
         direction = whiten @ (flat.T @ (is_food - prior)) / len(flat)
         score = flat @ direction
-        high, low = (score * is_food).mean() / prior, (score * (1 - is_food)).mean() / (1 - prior)
+        high = (score * is_food).mean() / prior
+        low = (score * (1 - is_food)).mean() / (1 - prior)
         slope = (high - low) / ((is_food * (score - high) ** 2 + (1 - is_food) * (score - low) ** 2).mean() + 1e-12)
         offset = prior.logit() - slope * (high + low) / 2
         is_food = (slope * score + offset).sigmoid()
@@ -185,7 +190,8 @@ def _food_finder(tokens: Tensor, amounts: Tensor) -> Callable[[Tensor], Tensor]:
 
 def _principal_components(tokens: Tensor, food: Tensor, count: int) -> Callable[[Tensor], Tensor]:
     """The directions in which foods differ most, half whitened and scaled to unit variance overall."""
-    flat, weight = tokens.permute(0, 2, 3, 1).flatten(0, 2), food.reshape(-1, 1) + 0.02
+    flat = tokens.permute(0, 2, 3, 1).flatten(0, 2)
+    weight = food.reshape(-1, 1) + 0.02
     centre = (flat * weight).sum(0) / weight.sum()
     flat = flat - centre
     variance, directions = torch.linalg.eigh(((flat * weight).T @ flat / weight.sum()).cpu())

@@ -13,6 +13,7 @@ from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
 from portion_toolkit.meals.detector import EndpointError
 from portion_toolkit.meals.labelling import label
+from portion_toolkit.meals.vocabulary import known_food
 from tiny_fndds import write_fndds
 
 
@@ -73,6 +74,15 @@ def test_the_sheets_hold_each_food_and_totals_that_are_whole_or_empty(photos, ou
     assert all(sample.model_labelled and sample.frame_width_cm == 30 for sample in dataset.samples)
     assert dataset.source.name == "Private photos, model-labelled by qwen3-vl"
     assert command("data", "check", out).exit_code == 0
+
+
+@pytest.mark.parametrize("with_fndds", [False, True])
+def test_everyday_foods_and_drinks_need_no_download_and_come_before_fndds(photos, out, tmp_path, with_fndds):
+    fndds = write_fndds(tmp_path / "fndds", kcal=500) if with_fndds else None
+    with MockLLM(sees(food("White Rice", 200), food("water", 250))) as server:
+        assert not run(server, photos / "0.png", out, fndds=fndds).unmatched
+    (sample,) = read_dataset(out).samples
+    assert sample.labels == pytest.approx({"mass_g": 450, **known_food("white rice").amounts(200)}, abs=0.06)
 
 
 @pytest.mark.parametrize(

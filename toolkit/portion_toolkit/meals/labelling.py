@@ -23,6 +23,7 @@ from portion_toolkit.meals.detector import Detector, EndpointError
 from portion_toolkit.meals.fndds import MAIN
 from portion_toolkit.meals.nutrients import Table, open_table
 from portion_toolkit.meals.prompt import Answer, LabelPrompt
+from portion_toolkit.meals.vocabulary import known_food
 
 __all__ = ["Labelled", "label"]
 
@@ -130,7 +131,7 @@ def _rounded(food: Food) -> Food:
 
 
 def _per_100g(name: str, table: Table | None) -> dict[str, float] | None:
-    entry = table.match(name) if table else None
+    entry = known_food(name) or (table.match(name) if table else None)
     return entry.per_100g if entry else None
 
 

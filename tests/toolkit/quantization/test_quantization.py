@@ -7,6 +7,7 @@ from torch import nn
 
 from conftest import SmallBody, normed
 from portion_toolkit.errors import InputError
+from portion_toolkit.models.backbones import BACKBONES
 from portion_toolkit.models.mobile import Body, softplus
 from portion_toolkit.quantization import ranges
 from portion_toolkit.quantization.chain import rounded, trace
@@ -31,7 +32,10 @@ def uneven():
 @pytest.mark.parametrize("quick", [True, False])
 def test_the_chain_computes_what_timm_does(quick):
     torch.manual_seed(0)
-    body, x = Body(timm.create_model("mobilenetv4_conv_small"), 32, (128, 80), quick), torch.randn(4, 3, 80, 128)
+    body, x = (
+        Body(timm.create_model("mobilenetv4_conv_small"), BACKBONES["mobilenetv4_conv_small"], 32, (128, 80), quick),
+        torch.randn(4, 3, 80, 128),
+    )
     for _ in range(30):
         body(x)
     torch.testing.assert_close(trace(body).eval()(x), body.eval()(x), atol=1e-3, rtol=1e-3)

@@ -38,6 +38,12 @@ class MeasuredError(BaseModel):
     pmae: dict[str, float]
     pmae_of_guessing_the_mean: dict[str, float]
     pmae_given_frame_width: dict[str, float] = {}  # of the photos that have one
+    model_labelled: bool = False  # these figures are against a model's labels, not against weighed ones
+    against_model_labels: "MeasuredError | None" = None  # the model-labelled photos of a split that has both kinds
+
+    @property
+    def by_kind_of_label(self) -> list["MeasuredError"]:
+        return [self, self.against_model_labels] if self.against_model_labels else [self]
 
 
 class Seen(BaseModel):

@@ -81,11 +81,11 @@ def _settings(spec: Spec, given: dict[str, Any], from_model: bool) -> dict[str, 
 def _show_error(card: "Card") -> None:
     if card.foods:
         show(f"The foods that it was asked about are {card.foods.trained_on}.")
-    for split, error in card.error.items():
+    for split, error in ((split, each) for split, both in card.error.items() for each in both.by_kind_of_label):
         guess = error.pmae_of_guessing_the_mean
         rows = [[name, f"{value:.1f}", f"{guess[name]:.1f}"] for name, value in error.pmae.items()]
         rendered = f" ({error.rendered} rendered)" if error.rendered else ""
-        show("")
+        show("\nAgainst a model's labels, not weighed ones:" if error.model_labelled else "")
         show_table([f"PMAE % on {error.photos} {split} photos{rendered}", "model", "guessing the mean"], rows)
 
 

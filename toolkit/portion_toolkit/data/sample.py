@@ -79,6 +79,12 @@ def weighed(samples: Sequence[Sample]) -> list[Sample]:
     return [sample for sample in real if sample.is_weighed] or real or labelled
 
 
+def rows_by_kind_of_label(samples: Sequence[Sample]) -> list[list[int]]:
+    """The rows whose labels were measured, then the model-labelled ones, where there are any. No error mixes them."""
+    kinds = [[n for n, sample in enumerate(samples) if sample.model_labelled == mark] for mark in (False, True)]
+    return [rows for rows in kinds if rows]
+
+
 def check_frame_width(width: float | None) -> None:
     low, high = FRAME_WIDTHS_CM
     if width and not low <= width <= high:

@@ -6,20 +6,28 @@ import numpy as np
 
 from portion_toolkit.artifact.card import FOOD_MASS, MeasuredError
 from portion_toolkit.data import Sample, label_column
+from portion_toolkit.data.sample import rows_by_kind_of_label
 from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.inference.estimator import Outputs, answer_samples, answer_with_widths
 from portion_toolkit.inference.metrics import pmae, score_foods
 
 
 def measure(checkpoint: Checkpoint, samples: Sequence[Sample]) -> MeasuredError:
-    """With no frame width given."""
+    """With no frame width given. Weighed and model-labelled photos are measured apart."""
+    samples = [sample for sample in samples if sample.labels or checkpoint.card.foods] or samples
+    error, *others = (_measure(checkpoint, [samples[n] for n in rows]) for rows in rows_by_kind_of_label(samples))
+    error.against_model_labels = others[0] if others else None
+    return error
+
+
+def _measure(checkpoint: Checkpoint, samples: Sequence[Sample]) -> MeasuredError:
     card = checkpoint.card
-    samples = [sample for sample in samples if sample.labels or card.foods] or samples
     outputs = answer_samples(checkpoint, samples)
     guesses = {name: np.full(len(samples), mean) for name, mean in card.means.items()}
     error = MeasuredError(
         photos=len(samples),
         rendered=sum(sample.rendered for sample in samples),
+        model_labelled=samples[0].model_labelled,
         pmae=_errors(card.quantities, samples, outputs),
         pmae_of_guessing_the_mean=_errors(card.quantities, samples, guesses),
     )

@@ -157,7 +157,9 @@ def _state_error(checkpoint: Checkpoint, splits: Splits) -> None:
     for name in ("val", "test"):
         if splits[name]:
             card.error[name] = card.error.get(name) or measure(checkpoint, splits[name])
-            card.error[name].pmae_given_frame_width = measure_with_widths(checkpoint, splits[name])
+            for error in card.error[name].by_kind_of_label:
+                of_its_kind = [sample for sample in splits[name] if sample.model_labelled == error.model_labelled]
+                error.pmae_given_frame_width = measure_with_widths(checkpoint, of_its_kind)
     error = card.error["val"]
     if lost := [name for name in error.pmae if error.pmae[name] >= error.pmae_of_guessing_the_mean[name]]:
         card.limits.insert(0, f"On its validation photos, it does not beat guessing the mean of {', '.join(lost)}.")

@@ -18,8 +18,8 @@ from portion_export.benchmark.timing import time_together
 from portion_export.gate.attempt import convert
 from portion_export.gate.photos import CHECK_PICTURES
 from portion_export.gate.synthetic_foods import synthetic_foods
-from portion_export.runners import open_file
-from portion_export.targets import TargetName
+from portion_export.opening import open_file
+from portion_export.run_source import source_of
 from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP
 from portion_toolkit.inference import slots
 from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint
@@ -47,9 +47,9 @@ def main() -> None:
     pixels = load_photo(CHECK_PICTURES / "plate-03.jpg", card.image_size)
     foods = slots.fill(card, synthetic_foods(card, 5, 0), card.image_size)
 
-    def exported(target: TargetName, model: Checkpoint) -> Callable[..., object]:
+    def exported(target: str, model: Checkpoint) -> Callable[..., object]:
         with tempfile.TemporaryDirectory() as folder:
-            return open_file(target, convert(model, target, "fp32", Path(folder)))
+            return open_file(target, convert(source_of(model), target, "fp32", Path(folder)))
 
     runtimes: dict[str, Callable[[Checkpoint], Callable[..., object]]] = {"PyTorch": lambda model: model}
     runtimes["ONNX Runtime"] = partial(exported, "onnx")

@@ -20,9 +20,10 @@ import stock
 from portion_export import export, open_model
 from portion_export.benchmark.timing import cpu_name, time_together
 from portion_export.gate.parity import compare
-from portion_export.quantize.network import Weights
-from portion_export.quantize.plain import network_for
+from portion_export.quantize import network_for
+from portion_export.quantize.form import Form
 from portion_export.quiet import quietly
+from portion_export.run_source import source_of
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card, Seen, dish_ports
 from portion_toolkit.artifact.run_folder import STARTER
@@ -48,7 +49,7 @@ class Quantities(nn.Module):
     def __init__(self, run: Path) -> None:
         super().__init__()
         checkpoint = load_checkpoint(run)
-        self.network = network_for(checkpoint, Weights.FLOAT, torch.float32, planar=True)
+        self.network = network_for(source_of(checkpoint), Form(planar=True))
         self.card, self.means = checkpoint.card, torch.tensor(list(checkpoint.card.means.values()))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -96,7 +97,7 @@ def stock_entries(name: str, network: peer.Peer | Quantities, data: Path, folder
     photos = [prepared(sample) for sample in splits["train"][::3][: CALIBRATION_PHOTOS[name]]]
     for (target, recipe), convert in stock.recipes(transformer=name == PORTIONNET).items():
         entry = Entry(name, target, recipe)
-        path = folder / f"{name}, {recipe}{Path(TARGETS[target].file).suffix}"  # type: ignore[index]
+        path = folder / f"{name}, {recipe}{Path(TARGETS[target].file).suffix}"
         kept, failed = (path.with_name(f"{path.name}.{suffix}") for suffix in ("txt", "failed"))
         try:
             if not failed.exists():

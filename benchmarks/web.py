@@ -15,6 +15,7 @@ from browser import chromium, serving
 from portion_export import bundle, export
 from portion_export.benchmark.timing import cpu_name
 from portion_export.gate.attempt import convert
+from portion_export.run_source import source_of
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.run_folder import STARTER
 from portion_toolkit.inference.checkpoint import load_checkpoint
@@ -66,7 +67,7 @@ def main() -> None:
     for precision in precisions:
         if not (folder / precision / "model.onnx").exists():
             (folder / precision).mkdir(exist_ok=True)
-            convert(load_checkpoint(STARTER), "onnx", precision, folder / precision)
+            convert(source_of(load_checkpoint(STARTER)), "onnx", precision, folder / precision)
     with serving(folder) as host, chromium() as browser:
         page = browser.new_page()
         page.goto(host)

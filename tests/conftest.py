@@ -76,7 +76,7 @@ def no_timed_tests():
     """The gate times files, and no test may depend on how busy the machine is. Here the first is always the faster."""
     with pytest.MonkeyPatch.context() as patch:
         times = [Timing(median_ms=ms, lower_quartile_ms=ms, p95_ms=ms) for ms in (1, 2)]
-        patch.setattr(gate, "time_together", lambda runs: times[: len(runs)])
+        patch.setattr(gate, "time_together", lambda runs, **_: times[: len(runs)])
         yield
 
 

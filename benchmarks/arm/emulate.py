@@ -14,14 +14,14 @@ import numpy as np
 from portion_export import open_model
 from portion_export.gate.parity import compare
 from portion_export.gate.photos import gate_photos
-from portion_export.targets import TARGETS, TargetName
+from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.artifact.run_folder import locate
 from portion_toolkit.inference.estimator import Outputs, answer_samples
 from portion_toolkit.io.photo import load_photo
 
 CORES = ("cortex-a53", "cortex-a55", "cortex-a76")
-ON_ARM: tuple[TargetName, ...] = ("onnx", "executorch")
+ON_ARM: tuple[str, ...] = ("onnx", "executorch")
 
 
 def emulate(tools: Path, core: str, file: Path, card: Card, photos: bytes) -> tuple[Outputs, float]:

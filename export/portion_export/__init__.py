@@ -10,19 +10,18 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if TYPE_CHECKING:
     from portion_export.benchmark.measure import bench
     from portion_export.bundling import bundle
-    from portion_export.evaluating import evaluate
     from portion_export.exporting import export
-    from portion_export.predicting import predict
-    from portion_export.runners import open_model
+    from portion_export.inference import evaluate, predict
+    from portion_export.opening import open_model
 
 __all__ = ["bench", "bundle", "evaluate", "export", "open_model", "predict"]
 _HOMES = {
     "bench": "benchmark.measure",
     "bundle": "bundling",
-    "evaluate": "evaluating",
+    "evaluate": "inference",
     "export": "exporting",
-    "open_model": "runners",
-    "predict": "predicting",
+    "open_model": "opening",
+    "predict": "inference",
 }
 
 

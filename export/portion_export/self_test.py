@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from portion_export.gate.parity import DRIFT_LIMITS, MAP_LIMIT, REFUSAL_TIE
-from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
+from portion_toolkit.artifact.card import Card
+from portion_toolkit.artifact.kinds import KINDS
 from portion_toolkit.inference.estimator import Estimator, given_width
 from portion_toolkit.io.photo import load_photo
 
@@ -13,7 +13,6 @@ from portion_toolkit.io.photo import load_photo
 PICTURE = Path(__file__).with_name("self_test.jpg")
 PIXEL_LIMIT = 2.0  # the mean difference of an app's input from Python's, in levels of 255
 _PICTURE_WIDTH_CM = 40.0
-_SCORES_LIMIT = 0.2  # a tenth of the probability may move to other classes
 
 
 class SelfTest(BaseModel):
@@ -31,12 +30,11 @@ def record(estimator: Estimator) -> SelfTest:
 
 
 def tolerances(card: Card, test: SelfTest) -> dict[str, float]:
-    """For each output, the most that its values' absolute differences may add up to. The limits are the gate's."""
-    limits = {REFUSAL: REFUSAL_TIE, CLASS_SCORES: _SCORES_LIMIT}
-    for quantity, mean in card.means.items():
-        scale = max(test.outputs[quantity][0], mean / 2)
-        for name in test.outputs.keys() & {quantity, *bounds(quantity)}:
-            limits[name] = max(test.outputs[name][0], scale) * DRIFT_LIMITS.mean / 100
-        if quantity == "mass_g":
-            limits[MASS_MAP] = scale * MAP_LIMIT / 100
-    return {port.name: limits[port.name] for port in card.outputs}
+    """For each output, the most that its values' absolute differences may add up to."""
+    limits = {}
+    for port in card.outputs:
+        kind = KINDS[port.kind]
+        amount = port.of or port.name
+        size = max(sum(test.outputs[port.name]), sum(test.outputs[amount]), card.means.get(amount, 0) / 2)
+        limits[port.name] = kind.tolerance if kind.unit else kind.tolerance * size
+    return limits

@@ -13,8 +13,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from patterns import STORED, pattern
 from portion_export import open_model
-from portion_export.overlay import over_photo
 from portion_export.self_test import PICTURE
+from portion_toolkit.inference.overlay import over_photo
 from portion_toolkit.io.photo import find_photos, load_photo
 
 HERE = Path(__file__).parent

@@ -30,7 +30,7 @@ from common import (
 )
 from conftest import draw_plates
 from portion_export import predict
-from portion_export.runners import open_model
+from portion_export.opening import open_model
 from portion_export.self_test import PICTURE, PIXEL_LIMIT
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "device_scale_factor": 2, "is_mobile": True, "locale": "en-GB"}

@@ -7,15 +7,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 from PIL import Image
 from pydantic import BaseModel
 
 from portion_export.benchmark.timing import Timing, cpu_name, time_together
+from portion_export.opening import find_exported, open_file, open_model
 from portion_export.quiet import quietly
-from portion_export.runners import find_exported, open_file, open_model
+from portion_export.targets import TARGETS
 from portion_toolkit.artifact.run_folder import WEIGHTS, locate
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.estimator import Estimator
@@ -110,7 +111,7 @@ def measure(setting: Setting, photo: Path) -> Measured:
     path = locate(setting.model)
     exported = find_exported(path)
     with quietly():
-        import_module(f"portion_export.runners.{exported[0]}" if exported else "portion_toolkit.inference.checkpoint")
+        resolve_name(TARGETS[exported[0]].runner if exported else "portion_toolkit.inference.checkpoint")
     found = Measured(**dict(setting), size_bytes=size_bytes(exported[1] if exported else path / WEIGHTS))
     began = time.perf_counter()
     estimator = _open(setting, path)

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from portion_export.targets import TargetName
-
 AppName = Literal["android", "ios", "web"]
 
 
 @dataclass(frozen=True)
 class App:
-    target: TargetName
+    target: str
     assets: str  # where the model and its self-test go
 
 

@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from portion_export.bundling.apps import APPS, AppName
 from portion_export.bundling.folder import Files
 from portion_export.gate.report import JSON, Report
-from portion_export.runners import open_file
+from portion_export.opening import open_file
 from portion_export.self_test import PICTURE, SelfTest, record
-from portion_export.targets import TARGETS, TargetName
+from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.console import note
@@ -57,7 +57,7 @@ def read_checked(exports: Path, app: AppName) -> Checked:
     return Checked(file, contents, sha256, report.precision, runner.card, test)
 
 
-def _find(exports: Path, target: TargetName) -> Path:
+def _find(exports: Path, target: str) -> Path:
     if not exports.exists():
         raise InputError(f"There is no export at {exports}.")
     if exports.name in {each.file for each in TARGETS.values()}:

@@ -27,8 +27,8 @@ def main(
     """Measure load time, latency, memory and size on this machine. An ONNX file needs no torch."""
     with running():
         from portion_export.benchmark.measure import bench
-        from portion_export.replacing import check_replaceable
         from portion_toolkit.io.files import write_text
+        from portion_toolkit.io.replacing import check_replaceable
 
         if out:
             check_replaceable(out, '"photo_bytes"', "benchmark")

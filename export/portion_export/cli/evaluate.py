@@ -60,8 +60,8 @@ def main(
 ) -> None:
     """Measure a model's error on labelled photos, beside guessing the mean of its training labels."""
     with running():
-        from portion_export.evaluating import evaluate
-        from portion_export.runners import find_exported
+        from portion_export.inference import evaluate
+        from portion_export.opening import find_exported
 
         scores = evaluate(
             model,
@@ -85,6 +85,9 @@ def main(
 
 def _show(scores: "Scores") -> None:
     show(f"{scores.photos} photos in {scores.groups} groups. In brackets: the 95% interval, from resampling groups.")
+    if scores.may_include_seen:
+        show("Photos that the model trained on could not be left out, so these errors may be too low: the seen.json")
+        show("that was exported with this file is not beside it. Evaluate the export's folder, or the run.")
     if scores.given:
         show(f"Beside each photo, the model was given {' and '.join(scores.given)}.")
     if scores.rendered:

@@ -13,15 +13,18 @@ if TYPE_CHECKING:
     from portion_export.gate.report import Report
 
 app = new_app()
-_FAILURES_SHOWN = 4
+if TYPE_CHECKING:
+    _TargetChoice = str
+else:
+    _TargetChoice = Literal[*TARGETS, "all"]
 
 
 @app.command(epilog=example("portion-export runs/mine --target coreml --data meals/labels.csv"))
 def main(
-    target: Annotated[Literal["coreml", "executorch", "onnx", "all"], typer.Option(help="Where the model will run.")],
+    target: Annotated[_TargetChoice, typer.Option(help="Where the model will run.")],
     model: Annotated[Path | None, typer.Argument(help="A run folder. Left out: the starter model.")] = None,
     data: Annotated[
-        Path | None, typer.Option(help="Photos to check on. Left out: the run's held-out photos, else rendered ones.")
+        Path | None, typer.Option(help="Photos to check on. Left out: the run's test photos, else rendered ones.")
     ] = None,
     precision: Annotated[
         Literal["auto", "int8", "w8", "fp16", "fp32"], typer.Option(help="auto ships the best one that passes.")
@@ -38,7 +41,8 @@ def main(
 ) -> None:
     """Quantize and convert a model, check the saved file against the float model, and ship it only if it passes."""
     with running():
-        from portion_export.exporting import export, report_folder
+        from portion_export.exporting import export
+        from portion_export.folders import report_folder
 
         reports = export(
             model,
@@ -67,13 +71,12 @@ def main(
 
 def _show(report: "Report", folder: Path) -> None:
     verdict = "passed" if report.passed else "FAILED"
-    show(f"\n{TARGETS[report.target].title} {report.precision} {verdict} on {report.photos_in_words}")
+    where = f"on {report.photos_in_words}" if report.answered else "before it could be checked"
+    show(f"\n{TARGETS[report.target].title} {report.precision} {verdict} {where}")
     for precision, reasons in report.rejected.items():
         show(f"  {precision} failed first: {reasons[0]}")
-    for failure in report.failures[:_FAILURES_SHOWN]:
-        show(f"  {failure}")
-    if len(report.failures) > _FAILURES_SHOWN:
-        show(f"  and {len(report.failures) - _FAILURES_SHOWN} more checks")
+    for line in report.summary:
+        show(f"  {line}")
     if report.drift:
         rows = [[name, *(f"{value:.2f}%" for _, value in drift)] for name, drift in report.drift.items()]
         show_table(["drift", "mean", "signed", "95th percentile", "worst"], rows)

@@ -11,7 +11,7 @@ from portion_toolkit.cli.foods import Fndds, LlmBoxes, LlmConnections, LlmGrams,
 from portion_toolkit.cli.shell import MODEL_HELP, Json, example, new_app, running, show, suggest
 
 if TYPE_CHECKING:
-    from portion_export.predicting import Prediction
+    from portion_toolkit.inference.prediction import Prediction
 
 app = new_app()
 _MACROS = ("energy_kcal", "fat_g", "carb_g", "protein_g")
@@ -42,7 +42,7 @@ def main(
 ) -> None:
     """Estimate each photo's portion, with its 90% interval. One that cannot be read gets an error line of its own."""
     with running():
-        from portion_export.predicting import predict
+        from portion_export.inference import predict
 
         errors = 0
         for answer in predict(
@@ -73,7 +73,8 @@ def main(
 
 
 def _amount(name: str, value: float, answer: "Prediction") -> str:
-    interval = " ({:.0f} to {:.0f})".format(*answer.interval[name]) if answer.interval else ""
+    ends = (answer.interval or {}).get(name)
+    interval = " ({:.0f} to {:.0f})".format(*ends) if ends else ""
     return f"{name} {value:.1f}{interval}"
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from portion_export.gate.synthetic_foods import synthetic_foods
-from portion_toolkit.artifact.card import Card
+from portion_toolkit.artifact.card import Card, Seen
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.held_out import read_held_out
 from portion_toolkit.data.splits import unseen
@@ -35,15 +35,17 @@ def gate_photos(run: Path, card: Card, data: Path | None, table: Table | None = 
 
 def _photos(run: Path, card: Card, data: Path | None) -> list[Sample]:
     """Photos that neither training nor calibration saw, and the rendered pictures that top up too small a set."""
+    used = Seen(train=[*card.seen.train, *card.seen.val])  # validation photos chose the model and calibrated it
     if data is None:
-        given = unseen(read_held_out(run), card.seen, "all")
+        given = unseen([sample for sample in read_held_out(run) if sample.split != "val"], used, "all")
     else:
-        samples = read_dataset(data).samples
-        given = unseen(samples, card.seen, "test")
-        if len(given) < ENOUGH:
-            given = unseen(samples, card.seen, "all")
-        if not given:
-            raise InputError(f"The model trained on every plate in {data}. The gate needs photos that it has not seen.")
+        fair = unseen(read_dataset(data).samples, used, "all")
+        if not fair:
+            raise InputError(
+                f"The model trained on every plate in {data}, or was calibrated on it. The gate needs others."
+            )
+        tests = [sample for sample in fair if sample.split in (None, "test")]
+        given = tests if len(tests) >= ENOUGH else fair
     if len(given) >= ENOUGH:
         return given
     pictures = sorted(CHECK_PICTURES.glob("*.jpg"))

@@ -1,51 +1,54 @@
-"""The network of a model that has no int8 ranges. Its weights can be stored in fewer bits; it computes in float."""
+"""The network of a model without static int8 ranges: the model itself, with its body's layers in fewer bits."""
 
 import copy
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
+from torch.utils._pytree import tree_map_only
 
-from portion_export.quantize.network import Network, StoredWeight, Weights, example_inputs
-from portion_export.quantize.sensitivity import spared_layers, weighted_layers
-from portion_toolkit.inference.checkpoint import Checkpoint
-from portion_toolkit.models.encoders import planar as to_planar
-from portion_toolkit.models.mobile import Mobile
-from portion_toolkit.papers.geoportion.model import GeoPortion
-from portion_toolkit.papers.portionnet.model import PortionNet
+from portion_export.quantize.form import Form, Network, StoredWeight, Weights
+from portion_export.sensitivity import LARGEST_CODE
+from portion_export.source import ExportSource
 
 
-class PlainNetwork(nn.Module):
-    """As `Network`. The cloud teacher is gone, and all but the encoders stays as it was trained."""
-
-    def __init__(self, checkpoint: Checkpoint, weights: Weights, activations: torch.dtype, planar: bool) -> None:
-        super().__init__()
-        assert isinstance(checkpoint.model, PortionNet | GeoPortion) and activations.is_floating_point
-        self.model, self.planar, self.activations = copy.deepcopy(checkpoint.model), planar, activations
-        if isinstance(self.model, PortionNet):
-            self.model.teacher = None
-        self.model.encoders.to(activations)
-        for layer in self.model.encoders.modules():
-            if hasattr(layer, "fused_attn"):  # spelt out, every converter sees two matrix products
+class PlainNetwork(Network):
+    def __init__(self, source: ExportSource, form: Form) -> None:
+        super().__init__(source, form)
+        self.model = copy.deepcopy(source.module)
+        self.body_paths = tuple(f"model.{part}" for part in source.plan.body)
+        for part in source.plan.dropped:
+            self.model.set_submodule(part, nn.Identity())
+        for layer in self.model.modules():
+            if hasattr(layer, "fused_attn"):  # timm's attention: spelt out, every converter sees two matrix products
                 vars(layer)["fused_attn"] = False
-        spared = spared_layers(checkpoint) if weights in (Weights.INT8, Weights.INT8_EXPANDED) else set()
-        for name, layer in weighted_layers(self.model.encoders).items():
-            # Core ML stores a float weight in 16 bits by itself.
-            form = weights if name not in spared else Weights.FLOAT if planar else Weights.HALF
-            if form is not Weights.FLOAT:
-                stored = StoredWeight(layer.weight, form, largest=127)
-                layer.weight = nn.Parameter(torch.empty(0))
-                parametrize.register_parametrization(layer, "weight", stored, unsafe=True)
-        self.example = example_inputs(checkpoint.card, planar)
-        self.eval().requires_grad_(False)
+        if form.activations is torch.float16:
+            for part in source.plan.body:
+                _run_in_half(self.model.get_submodule(part))
+        largest = None if source.plan.scheme == "dynamic" else LARGEST_CODE  # None: the codes that it was trained on
+        for name in source.layers:
+            self._store(name, form.weights.is_int8 and name not in source.int8_layers, largest)
 
-    def forward(self, image: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
-        encoded = self.model.encoders((image if self.planar else to_planar(image)).to(self.activations))
-        return tuple(self.model.answer(encoded.float(), *others).values())
+    def _store(self, name: str, spared: bool, largest: int | None) -> None:
+        layer = self.model.get_submodule(name)
+        assert isinstance(layer, nn.Linear | nn.Conv2d)
+        dynamic = self.form.dynamic_linear
+        if spared or (dynamic and not isinstance(layer, nn.Linear)):
+            stored = StoredWeight(layer.weight, self.form.spared)
+        else:
+            stored = StoredWeight(layer.weight, self.form.weights, largest)
+        if dynamic and stored.stored.is_int8:
+            self.model.set_submodule(name, dynamic(stored, layer.bias))
+        elif stored.stored is not Weights.FLOAT:
+            layer.weight = nn.Parameter(torch.empty(0))
+            parametrize.register_parametrization(layer, "weight", stored, unsafe=True)
+
+    def outputs(self, image: Tensor, *others: Tensor) -> dict[str, Tensor]:
+        """Converters cancel this permutation against the model's own."""
+        return self.model(image.permute(0, 2, 3, 1) if self.form.planar else image, *others)
 
 
-def network_for(
-    checkpoint: Checkpoint, weights: Weights, activations: torch.dtype, planar: bool = False
-) -> Network | PlainNetwork:
-    kind = Network if isinstance(checkpoint.model, Mobile) else PlainNetwork
-    return kind(checkpoint, weights, activations, planar)
+def _run_in_half(part: nn.Module) -> None:
+    part.half()
+    part.register_forward_pre_hook(lambda _, inputs: tree_map_only(Tensor, Tensor.half, inputs))
+    part.register_forward_hook(lambda _, inputs, output: tree_map_only(Tensor, Tensor.float, output))

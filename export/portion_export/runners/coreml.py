@@ -12,16 +12,17 @@ from coremltools.converters.mil.frontend.milproto.load import load as load_progr
 from coremltools.converters.mil.mil import types
 from PIL import Image
 
-from portion_export.runners import Operators
+from portion_export.runners import Operators, Runner
 from portion_export.runners.mil import Evaluator
 from portion_toolkit.artifact.card import CARD_KEY, parse_card
 from portion_toolkit.errors import InputError
-from portion_toolkit.inference.estimator import Outputs, feed
-from portion_toolkit.inference.slots import Slots
-from portion_toolkit.io.photo import Pixels
+from portion_toolkit.inference.estimator import Inputs, Outputs
 
 _COLOURS = ct.proto.FeatureTypes_pb2.ImageFeatureType
 _CHANNEL_ORDER = {_COLOURS.RGB: [0, 1, 2], _COLOURS.BGR: [2, 1, 0]}
+# Apple's runtime lets go of its inputs later, on another thread and without the GIL. If that frees one, Python
+# crashes (apple/coremltools#2827). So each runner has one buffer for each input, and they outlive even the runner.
+_BUFFERS: list[object] = []
 
 
 def read_package(path: Path) -> tuple[ct.proto.Model_pb2.Model, Function]:
@@ -30,7 +31,7 @@ def read_package(path: Path) -> tuple[ct.proto.Model_pb2.Model, Function]:
     return spec, load_program(spec, spec.specificationVersion, str(contents / "weights")).functions["main"]
 
 
-class _Package:
+class _Package(Runner):
     def __init__(self, path: Path) -> None:
         self.spec, self.main = read_package(path)
         self.card = parse_card(self.spec.description.metadata.userDefined.get(CARD_KEY), path)
@@ -49,16 +50,21 @@ class _Package:
 
 class AppleRunner(_Package):
     runtime = f"Apple's Core ML runtime on macOS {platform.mac_ver()[0]}"
-    real_runtime = True
 
     def __init__(self, path: Path, units: str = "ALL") -> None:
         """`units` names a member of `coremltools.ComputeUnit`."""
         super().__init__(path)
         self.model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit[units])
+        self.image = Image.new("RGB", self.card.image_size)
+        self.buffers = {port.name: np.zeros(port.shape, np.float32) for port in self.card.inputs[1:]}
+        _BUFFERS.extend([self.image, *self.buffers.values()])
 
-    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0, foods: Slots | None = None) -> Outputs:
-        values = self.model.predict(feed(self.card, pixels, frame_width_cm, foods) | {"image": Image.fromarray(pixels)})
-        return {port.name: np.asarray(values[port.name], np.float32) for port in self.card.outputs}
+    def run(self, inputs: Inputs) -> Outputs:
+        self.image.paste(Image.fromarray(inputs["image"][0]))
+        for name, buffer in self.buffers.items():
+            buffer[...] = inputs[name]
+        values = self.model.predict({"image": self.image, **self.buffers})
+        return {port.name: np.array(values[port.name], np.float32) for port in self.card.outputs}
 
 
 class EvaluatorRunner(_Package):
@@ -73,9 +79,9 @@ class EvaluatorRunner(_Package):
         self.channels = _CHANNEL_ORDER[image.colorSpace]
         self.evaluate = Evaluator(self.main)
 
-    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0, foods: Slots | None = None) -> Outputs:
-        inputs = {name: torch.from_numpy(each) for name, each in feed(self.card, pixels, frame_width_cm, foods).items()}
-        values = self.evaluate(inputs | {"image": inputs["image"].permute(0, 3, 1, 2)[:, self.channels]})
+    def run(self, inputs: Inputs) -> Outputs:
+        tensors = {name: torch.from_numpy(each) for name, each in inputs.items()}
+        values = self.evaluate(tensors | {"image": tensors["image"].permute(0, 3, 1, 2)[:, self.channels]})
         return {port.name: values[port.name].numpy() for port in self.card.outputs}
 
 

@@ -8,12 +8,10 @@ import torch
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Program, Runtime
 
-from portion_export.runners import Operators
+from portion_export.runners import Operators, Runner
 from portion_toolkit.artifact.card import CARD_KEY, parse_card
 from portion_toolkit.errors import InputError
-from portion_toolkit.inference.estimator import Outputs, feed
-from portion_toolkit.inference.slots import Slots
-from portion_toolkit.io.photo import Pixels
+from portion_toolkit.inference.estimator import Inputs, Outputs
 
 # The portable kernel for one of these takes longer than the whole delegated network.
 _HEAVY = {"aten::convolution", "aten::addmm", "aten::mm", "aten::bmm", "aten::linear"}
@@ -31,9 +29,8 @@ def open_program(data: bytes, threads: int = 1) -> Program:
     return Runtime.get().load_program(data)
 
 
-class ExecuTorchRunner:
+class ExecuTorchRunner(Runner):
     runtime = f"ExecuTorch {version('executorch')} with XNNPACK"
-    real_runtime = True
 
     def __init__(self, path: Path, threads: int) -> None:
         self.data = path.read_bytes()
@@ -42,10 +39,9 @@ class ExecuTorchRunner:
         self.card = parse_card(self.program.load_method(CARD_KEY).execute([])[0] if has_card else None, path)
         self.method = self.program.load_method("forward")
 
-    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0, foods: Slots | None = None) -> Outputs:
+    def run(self, inputs: Inputs) -> Outputs:
         # The runtime ignores strides, silently.
-        inputs = feed(self.card, pixels, frame_width_cm, foods).values()
-        values = self.method.execute([torch.from_numpy(each).contiguous() for each in inputs])
+        values = self.method.execute([torch.from_numpy(each).contiguous() for each in inputs.values()])
         return {port.name: value.numpy() for port, value in zip(self.card.outputs, values, strict=True)}
 
     def operators(self) -> Operators:
@@ -57,6 +53,3 @@ class ExecuTorchRunner:
         portable = Counter(plan.operators[call.op_index].name for call in calls if isinstance(call, KernelCall))
         faults = [f"{portable[name]} {name} run outside XNNPACK" for name in sorted(_HEAVY & portable.keys())]
         return Operators(accelerator="XNNPACK", off_accelerator=portable, faults=faults)
-
-
-load = ExecuTorchRunner

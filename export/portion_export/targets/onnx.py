@@ -4,28 +4,56 @@ from pathlib import Path
 
 import torch
 from onnxscript import ir
+from torch import Tensor, nn
 
-from portion_export.quantize.network import Weights
-from portion_export.quantize.plain import network_for
+from portion_export.quantize import network_for
+from portion_export.quantize.form import Form, StoredWeight, Weights
+from portion_export.source import ExportSource
 from portion_export.targets import Precision
-from portion_toolkit.artifact.card import CARD_KEY, Card
-from portion_toolkit.inference.checkpoint import Checkpoint
 
-_WEIGHTS = {"int8": Weights.INT8, "w8": Weights.INT8_EXPANDED, "fp16": Weights.HALF, "fp32": Weights.FLOAT}
-
-
-def convert(checkpoint: Checkpoint, precision: Precision, card: Card, path: Path) -> None:
-    network = network_for(checkpoint, _WEIGHTS[precision], torch.uint8 if precision == "int8" else torch.float32)
-    save(network, network.example, card, path)
+_OPSET = 20
+_IR_VERSION = 9  # the one that goes with the opset. Older runtimes refuse the exporter's own
+_WEIGHTS = {"w8": Weights.INT8_EXPANDED, "fp16": Weights.HALF, "fp32": Weights.FLOAT}
 
 
-def save(network: torch.nn.Module, example: tuple[torch.Tensor, ...], card: Card, path: Path) -> None:
+class _DynamicLinear(nn.Module):
+    """Standard operators, which ONNX Runtime fuses into one int8 kernel. The whole input is rounded on one scale."""
+
+    codes: Tensor
+    scale: Tensor
+
+    def __init__(self, weight: StoredWeight, bias: Tensor | None) -> None:
+        super().__init__()
+        self.register_buffer("codes", weight.weight.T.contiguous())
+        self.register_buffer("scale", weight.scale)
+        self.bias = bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        codes, scale, zero = torch.onnx.ops.symbolic_multi_out(
+            "DynamicQuantizeLinear", [x], dtypes=[torch.uint8, torch.float32, torch.uint8], shapes=[x.shape, [], []]
+        )
+        shape = [*x.shape[:-1], len(self.scale)]
+        sums = torch.onnx.ops.symbolic("MatMulInteger", [codes, self.codes, zero], dtype=torch.int32, shape=shape)
+        y = sums.float() * (scale * self.scale)
+        return y if self.bias is None else y + self.bias
+
+
+def _form(source: ExportSource, precision: Precision) -> Form:
+    if precision != "int8":
+        return Form(weights=_WEIGHTS[precision], spared=Weights.HALF)
+    if source.plan.scheme == "static":
+        return Form(weights=Weights.INT8, activations=torch.uint8)
+    return Form(weights=Weights.INT8, spared=Weights.HALF, dynamic_linear=_DynamicLinear)
+
+
+def convert(source: ExportSource, precision: Precision, metadata: dict[str, str], path: Path) -> None:
+    network = network_for(source, _form(source, precision))
     program = torch.onnx.export(
         network,
-        example,
-        input_names=[port.name for port in card.inputs],
-        output_names=[port.name for port in card.outputs],
-        opset_version=20,
+        network.example,
+        input_names=[port.name for port in source.card.inputs],
+        output_names=[port.name for port in source.card.outputs],
+        opset_version=_OPSET,
         verbose=False,
     )
     assert program is not None
@@ -37,7 +65,8 @@ def save(network: torch.nn.Module, example: tuple[torch.Tensor, ...], card: Card
     for value in (*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)):
         value.metadata_props.clear()
     graph.metadata_props.clear()
-    program.model.metadata_props[CARD_KEY] = card.model_dump_json()
+    program.model.metadata_props.update(metadata)
+    program.model.ir_version = _IR_VERSION
     program.save(path, external_data=False)
 
 

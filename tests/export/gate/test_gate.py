@@ -15,6 +15,7 @@ from portion_export import exporting, open_model
 from portion_export.benchmark.timing import Timing
 from portion_export.gate import attempt as gate
 from portion_export.gate.photos import CHECK_PICTURES
+from portion_export.run_source import source_of
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card, dish_ports
 from portion_toolkit.inference.checkpoint import Checkpoint
@@ -60,29 +61,29 @@ def run(small, tmp_path, monkeypatch):
     return export
 
 
-def changed_weight(checkpoint, target, precision, folder):
+def changed_weight(source, target, precision, folder):
     """Finds one layer's int8 weights in the saved bytes, and overwrites them there."""
-    path = CONVERT(checkpoint, target, precision, folder)
+    path = CONVERT(source, target, precision, folder)
     file = path / "Data/com.apple.CoreML/weights/weight.bin" if target == "coreml" else path
-    codes = int8_weight(checkpoint.model.body.convs[-1].folded()[0])[0].numpy()
+    codes = int8_weight(source.chain.convs[-1].folded()[0])[0].numpy()
     assert codes.tobytes() in file.read_bytes()
     file.write_bytes(file.read_bytes().replace(codes.tobytes(), (codes // 2).tobytes()))
     return path
 
 
-def swapped_colours(checkpoint, *where):
-    checkpoint = copy.deepcopy(checkpoint)
-    weight = checkpoint.model.body.convs[0].conv.weight
+def swapped_colours(source, *where):
+    source = copy.deepcopy(source)
+    weight = source.chain.convs[0].conv.weight
     weight.data = weight.data.flip(1)
-    return CONVERT(checkpoint, *where)
+    return CONVERT(source, *where)
 
 
-def bad_ranges(checkpoint, target, precision, folder):
+def bad_ranges(source, target, precision, folder):
     """Only int8 gets them, as it would from a faulty quantizer."""
-    checkpoint = copy.deepcopy(checkpoint)
-    for link in checkpoint.model.body.links if precision == "int8" else []:
+    source = copy.deepcopy(source)
+    for link in source.chain.links if precision == "int8" else []:
         link.step.scale /= 8
-    return CONVERT(checkpoint, target, precision, folder)
+    return CONVERT(source, target, precision, folder)
 
 
 def cut_short(*arguments):
@@ -126,7 +127,7 @@ def test_a_failure_leaves_the_earlier_export_and_a_pass_clears_the_failure(run, 
     run("onnx", "int8")
     before = contents(tmp_path / "onnx")
     assert run("onnx", "int8", bad_ranges)[0] == 1
-    assert len(before) == 3 and contents(tmp_path / "onnx") == before
+    assert len(before) == 4 and contents(tmp_path / "onnx") == before
     run("onnx", "int8")
     assert not (tmp_path / "onnx.failed").exists()
 
@@ -138,9 +139,9 @@ def test_auto_falls_back_and_says_why(run, tmp_path):
     assert "mean drift" in (tmp_path / "onnx/report.html").read_text().split("failed first")[1]
 
 
-def test_slower_than_float_fails(run, monkeypatch):
-    times = [Timing(median_ms=ms, lower_quartile_ms=ms, p95_ms=ms) for ms in (3, 2)]
-    monkeypatch.setattr(gate, "time_together", lambda _: times)
+def test_far_slower_than_float_fails(run, monkeypatch):
+    times = [Timing(median_ms=ms, lower_quartile_ms=ms, p95_ms=ms) for ms in (3.1, 2)]
+    monkeypatch.setattr(gate, "time_together", lambda *_, **__: times)
     status, report = run("onnx", "int8")
     assert status == 1 and [check["name"] for check in report["checks"] if not check["passed"]] == ["latency"]
 
@@ -152,8 +153,8 @@ def test_convolutions_off_the_delegate_fail(run, monkeypatch):
 
 
 def test_an_int8_file_with_float_convolutions_fails(run):
-    def mislabelled(checkpoint, target, _, folder):
-        path = CONVERT(checkpoint, target, "fp32", folder)
+    def mislabelled(source, target, _, folder):
+        path = CONVERT(source, target, "fp32", folder)
         path.write_bytes(path.read_bytes().replace(b'"precision":"fp32"', b'"precision":"int8"'))
         return path
 
@@ -171,7 +172,7 @@ def test_softplus_never_ships_to_core_ml(run, monkeypatch):
 def test_onnx_weights_are_stored_small(tmp_path, precision, bytes_each):
     starter = open_model()
     weights = sum(weight.numel() for weight in starter.model.parameters())
-    assert CONVERT(starter, "onnx", precision, tmp_path).stat().st_size < (bytes_each + 0.5) * weights
+    assert CONVERT(source_of(starter), "onnx", precision, tmp_path).stat().st_size < (bytes_each + 0.5) * weights
 
 
 def test_a_folder_of_the_users_is_never_replaced(tmp_path):
@@ -188,7 +189,7 @@ def test_a_model_of_one_quantity_converts_to_core_ml(small, tmp_path):
     model = Mobile(card).eval()
     model.body = small.model.body
     checkpoint, pixels = Checkpoint(card, model), load_photo(find_photos(CHECK_PICTURES)[0], card.image_size)
-    answer = open_model(CONVERT(checkpoint, "coreml", "w8", tmp_path))(pixels)
+    answer = open_model(CONVERT(source_of(checkpoint), "coreml", "w8", tmp_path))(pixels)
     assert answer["mass_g"] == pytest.approx(checkpoint(pixels)["mass_g"], rel=0.01)
 
 

@@ -54,9 +54,8 @@ def test_one_value_that_is_not_finite_fails(value):
 
 
 def test_latency():
-    fast, slow = (Timing(median_ms=ms, lower_quartile_ms=0.98 * ms, p95_ms=1.1 * ms) for ms in (1, 1.05))
-    assert compare_latency(fast, slow).passed and compare_latency(fast, fast).passed
-    assert not compare_latency(slow, fast).passed
+    usual, slower, lost = (Timing(median_ms=ms, lower_quartile_ms=0.98 * ms, p95_ms=ms) for ms in (283, 420, 430))
+    assert compare_latency(slower, usual).passed and not compare_latency(lost, usual).passed
 
 
 def judged(**changes):
@@ -74,7 +73,7 @@ def judged(**changes):
     [
         ("mass_g_low signed drift", {"mass_g_low": 1.4}, {"mass_g_low": 1.6}),
         ("mass_g_high signed drift", {"mass_g_high": 2.9}, {"mass_g_high": 3.1}),
-        ("mass_map grams in another patch", {"mass_map": np.array([2.4, -2.4])}, {"mass_map": np.array([2.6, -2.6])}),
+        ("mass_map amount in another patch", {"mass_map": np.array([2.4, -2.4])}, {"mass_map": np.array([2.6, -2.6])}),
     ],
 )
 def test_intervals_and_the_map_are_under_the_gate(name, inside, outside):

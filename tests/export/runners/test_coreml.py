@@ -8,7 +8,8 @@ from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.frontend.milproto.load import load
 from torch.nn import functional as F
 
-from portion_export.runners import coreml, open_model
+from portion_export import open_model
+from portion_export.runners import coreml
 from portion_export.runners.mil import OPERATIONS, Evaluator
 from portion_toolkit.errors import InputError
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 import portion_export
 from conftest import command
 from portion_export import open_model
-from portion_export.gate.parity import DRIFT_LIMITS, drift
+from portion_toolkit.artifact.comparisons import DRIFT_LIMITS, drift
 from portion_toolkit.errors import InputError
 from portion_toolkit.io.colour import profile_with
 from portion_toolkit.io.photo import check_photo, fit, load_photo, load_upright, upright_size

@@ -12,10 +12,10 @@ from PIL import Image
 from conftest import command, draw_plates
 from portion_export import evaluate, open_model, predict
 from portion_export.gate.photos import CHECK_PICTURES
-from portion_export.overlay import over_photo
 from portion_export.targets import TARGETS
 from portion_toolkit.data import read_dataset
 from portion_toolkit.inference.estimator import answer_samples
+from portion_toolkit.inference.overlay import over_photo
 from portion_toolkit.io.photo import fit, load_photo
 from portion_toolkit.models.uncertainty import FLOOR
 from portion_toolkit.training.mobile.calibration import calibrate

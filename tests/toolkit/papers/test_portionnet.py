@@ -10,9 +10,8 @@ import pytest
 import torch
 
 from conftest import command, draw_plates
-from portion_export import evaluate, export, open_model
-from portion_export.quantize import sensitivity
-from portion_export.quantize.sensitivity import spared_layers, weighted_layers
+from portion_export import evaluate, export, open_model, sensitivity
+from portion_export.run_source import source_of
 from portion_toolkit.data import read_dataset
 from portion_toolkit.data.point_clouds import load_cloud
 from portion_toolkit.errors import InputError
@@ -159,14 +158,14 @@ def test_it_exports_without_its_teacher(portionnet, tmp_path):
 
 def test_the_layer_that_rounding_harms_most_is_spared(portionnet, monkeypatch):
     checkpoint = open_model(portionnet)
-    layers, name = weighted_layers(checkpoint.model.encoders), "0.net.blocks.0.mlp.fc2"
+    layers, name = source_of(checkpoint).layers, "encoders.0.net.blocks.0.mlp.fc2"
     # A unit that is never on, with huge weights: they change no answer, and leave the others no int8 levels.
     first, second = layers[name.replace("fc2", "fc1")], layers[name]
     first.bias.data[0], second.weight.data[:, 0] = -1e4, 300 * second.weight.abs().max()
     monkeypatch.setattr(sensitivity, "_DRIFT", 1.0)
-    assert spared_layers(checkpoint) == set()
+    assert source_of(checkpoint).int8_layers == layers.keys()
     monkeypatch.setattr(sensitivity, "_DRIFT", 0.0)
-    spared = spared_layers(checkpoint)
+    spared = layers.keys() - source_of(checkpoint).int8_layers
     weights = [sum(layers[each].weight.numel() for each in some) for some in (spared, layers)]
     assert name in spared and weights[0] <= 0.2 * weights[1]
 

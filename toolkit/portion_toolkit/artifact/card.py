@@ -57,6 +57,7 @@ class Exported(BaseModel):
     target: str
     precision: str
     minimum_runtime: str
+    seen_sha256: str | None = None  # of the list of seen photos, which is kept out of the file
 
 
 class Name(BaseModel):
@@ -127,6 +128,10 @@ class Card(BaseModel):
         """The name of its first output of this kind, or of the one that belongs to the output `of`."""
         return next((port.name for port in self.outputs_of_kind(kind) if of in (None, port.of)), None)
 
+    def required(self, kind: str) -> str:
+        """The name of an output that it must have."""
+        return self.outputs_of_kind(kind)[0].name
+
     @property
     def intervals(self) -> dict[str, tuple[str, str]]:
         """For each amount that has an interval, the names of its ends."""
@@ -141,6 +146,11 @@ class Card(BaseModel):
     @property
     def refuses(self) -> bool:
         return self.output("refusal") is not None
+
+    @property
+    def lacks_seen(self) -> bool:
+        """Whether it is an exported file's, and has been parted from its list of seen photos."""
+        return bool(self.exported and self.exported.seen_sha256) and not (self.seen.train or self.seen.val)
 
     @property
     def takes_frame_width(self) -> bool:

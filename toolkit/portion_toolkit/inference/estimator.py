@@ -1,5 +1,6 @@
 """The interface that the float model and every exported file answer, so that what uses them is written once."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -14,6 +15,7 @@ from portion_toolkit.inference import slots
 from portion_toolkit.io.console import track
 from portion_toolkit.io.photo import Pixels, fitted_width_cm, load_ahead, upright_size
 
+Inputs = dict[str, np.ndarray]  # by input name, in the card's order
 Outputs = dict[str, NDArray[np.float32]]  # by output name; the first axis is the photo
 
 
@@ -29,6 +31,19 @@ class Estimator(Protocol):
         ...
 
 
+class NetworkEstimator(ABC):
+    """An estimator that is one network with the card's ports."""
+
+    card: Card
+    runtime: str
+
+    @abstractmethod
+    def run(self, inputs: Inputs) -> Outputs: ...
+
+    def __call__(self, pixels: Pixels, frame_width_cm: float = 0.0, foods: slots.Slots | None = None) -> Outputs:
+        return self.run(feed(self.card, pixels, frame_width_cm, foods))
+
+
 @runtime_checkable
 class ReadsSamples(Protocol):
     """An estimator that uses more of a dataset than its photos."""
@@ -40,8 +55,7 @@ class ReadsSamples(Protocol):
         ...
 
 
-def feed(card: Card, pixels: Pixels, frame_width_cm: float, foods: slots.Slots | None) -> dict[str, np.ndarray]:
-    """The card's inputs, in its order."""
+def feed(card: Card, pixels: Pixels, frame_width_cm: float, foods: slots.Slots | None) -> Inputs:
     width = {FRAME_WIDTH: np.array([frame_width_cm], np.float32)} if card.takes_frame_width else {}
     return {"image": pixels[None]} | width | (foods or slots.empty(card))
 

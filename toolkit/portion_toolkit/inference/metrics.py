@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_MASS, REFUSAL, Card, bounds
+from portion_toolkit.artifact.card import Card
+from portion_toolkit.artifact.comparisons import Values
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.inference.estimator import Outputs
 from portion_toolkit.inference.slots import key
 
-Values = NDArray[np.floating]
 _RESAMPLES, _AT_ONCE = 1000, 100
 
 
@@ -62,6 +62,7 @@ class Scores(BaseModel):
     given: list[str] = []  # what the model was given beside each photo, in words
     per_food: dict[str, FoodError] = {}  # on "all" plates, and on those of "one" food and of "several"
     food_coverage: float | None = None  # the percentage of the weighed grams that `per_food` is about
+    may_include_seen: bool = False  # an exported file has been parted from its list of seen photos
 
 
 def pmae(estimate: Values, label: Values) -> float:
@@ -115,18 +116,20 @@ def bootstrap(measure: Callable[[Values], dict[str, Values]], groups: NDArray[np
 def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
     """Score each quantity on the photos that have its label."""
     groups = np.array([sample.group for sample in samples])
+    refusal = card.output("refusal")
+    accepted = outputs[refusal] <= 0 if refusal else np.ones(len(samples), bool)
     quantities = {}
     for name, mean in card.means.items():
         label = label_column(samples, name)
         if (known := ~np.isnan(label)).any():
             quantities[name] = _score_quantity(outputs[name][known].astype(float), label[known], mean, groups[known])
-        if card.refuses and (kept := known & (outputs[REFUSAL] <= 0)).any():
-            low, high = (outputs[bound][kept] for bound in bounds(name))
+        if name in card.intervals and (kept := known & accepted).any():
+            low, high = (outputs[bound][kept] for bound in card.intervals[name])
             quantities[name].interval = _score_interval(low, high, label[kept], groups[kept])
     accuracy = None
     foods = np.array([sample.food or "" for sample in samples])
-    if card.classes and (named := foods != "").any():
-        right = (np.array(card.classes)[outputs[CLASS_SCORES].argmax(1)] == foods)[named]
+    if (scores := card.output("class_scores")) and (named := foods != "").any():
+        right = (np.array(card.classes)[outputs[scores].argmax(1)] == foods)[named]
         accuracy = bootstrap(lambda counts: {"percent": 100 * mean_of(right, counts)}, groups[named])["percent"]
     return Scores(
         photos=len(samples),
@@ -134,8 +137,9 @@ def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
         groups=len(set(groups)),
         quantities=quantities,
         class_accuracy=accuracy,
-        refused=int((outputs[REFUSAL] > 0).sum()) if card.refuses else None,
+        refused=int((~accepted).sum()) if refusal else None,
         per_food=score_foods(card, samples, outputs) if card.foods else {},
+        may_include_seen=card.lacks_seen,
     )
 
 
@@ -143,7 +147,7 @@ def score_foods(card: Card, samples: Sequence[Sample], outputs: Outputs) -> dict
     """Each sample's `foods` are what the model was asked about, in the order of its slots."""
     assert card.foods is not None
     rows, groups, table = [], [], card.foods
-    for sample, grams in zip(samples, outputs[FOOD_MASS], strict=True):
+    for sample, grams in zip(samples, outputs[card.required("slot_amounts")], strict=True):
         means = [table.names[key(food.name)].mean_g or table.mean_g for food in sample.foods]
         for food, estimate, mean in zip(sample.foods, grams, means, strict=False):
             if food.mass_g is not None:

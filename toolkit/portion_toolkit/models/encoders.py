@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from portion_toolkit.errors import InputError
 from portion_toolkit.models.pretrained import create_pretrained
+from portion_toolkit.quantization.plan import VIT_FAILURES
 
 
 def create_encoder(name: str, size: tuple[int, int], pretrained: bool = False) -> timm.models.VisionTransformer:
@@ -64,6 +65,11 @@ class Encoders(nn.ModuleList):
         wrapped = [Encoder(net, token) for net in nets or [create_encoder(name, size) for name in names]]
         super().__init__(wrapped)
         self.width = sum(encoder.width for encoder in wrapped)
+
+    @property
+    def known_failures(self) -> tuple[tuple[str, str], ...]:
+        """For an `ExportPlan`."""
+        return VIT_FAILURES if any(isinstance(each, timm.models.VisionTransformer) for each in self.modules()) else ()
 
     def forward(self, pixels: Tensor) -> Tensor:
         return torch.cat([encoder(pixels) for encoder in self], 2)

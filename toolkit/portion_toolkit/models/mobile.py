@@ -16,6 +16,7 @@ from portion_toolkit.models.layers import softplus
 from portion_toolkit.models.pointnet import adapter
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM, Uncertainty
 from portion_toolkit.quantization.chain import trace
+from portion_toolkit.quantization.plan import ExportPlan
 
 PATCH = 16  # the side of a patch, in pixels
 # One offset and one scale for all three colours, so that the photo's bytes are already on an int8 grid.
@@ -204,6 +205,9 @@ class Mobile(FoodFinder):
         self.image_size = card.image_size
         self.body = trace(Body(net, backbone, shape.width, card.image_size, quick=shape.stem == "quick"))
         self.head = Head(shape.width, card.means, len(card.classes), shape.geometry, card.refuses)
+
+    def export_plan(self) -> ExportPlan:
+        return ExportPlan(body=("body",), scheme="static", pixel_zero=PIXEL_ZERO, pixel_scale=PIXEL_SCALE)
 
     @property
     def has_ranges(self) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic
 
-from portion_toolkit.artifact.card import QUANTITIES, Card, Port, Seen, Source, tool_versions
-from portion_toolkit.artifact.ports import Output
+from portion_toolkit.artifact.card import QUANTITIES, Card, Seen, Source, tool_versions
+from portion_toolkit.artifact.ports import Output, Port
 from portion_toolkit.data import Sample, Split, label_column
 from portion_toolkit.data.sample import weighed
 from portion_toolkit.errors import InputError

@@ -16,6 +16,7 @@ from portion_toolkit.models.base import Model
 from portion_toolkit.models.encoders import Encoders, planar
 from portion_toolkit.models.layers import softplus
 from portion_toolkit.models.pointnet import mlp
+from portion_toolkit.quantization.plan import ExportPlan
 
 ANY_DENSITY = (0.1, 1.5)  # g/mL, for a food that comes without a range
 _HEADS = 8
@@ -195,6 +196,9 @@ class GeoPortion(Model):
         name = Architecture.model_validate(card.architecture).encoder
         self.encoders = Encoders([name], card.image_size, FOOD_PATCH, encoders)
         self.head = Head(card, self.encoders.width, dropout)
+
+    def export_plan(self) -> ExportPlan:
+        return ExportPlan(body=("encoders",), known_failures=self.encoders.known_failures)
 
     def forward(self, image: Tensor, *slots: Tensor) -> dict[str, Tensor]:
         return self.answer(self.encoders(planar(image)), *slots)

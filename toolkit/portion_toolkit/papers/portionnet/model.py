@@ -12,6 +12,7 @@ from portion_toolkit.models.base import Model
 from portion_toolkit.models.encoders import Encoders, planar
 from portion_toolkit.models.layers import softplus
 from portion_toolkit.models.pointnet import PointNet, adapter, mlp
+from portion_toolkit.quantization.plan import ExportPlan
 
 TOKEN = 32  # pixels to a side of each RGB token
 _HEADS = 8
@@ -74,6 +75,10 @@ class PortionNet(Model):
         self.heads = Heads(width, card.quantities, len(card.classes))
         self.teacher = PointNet(shape.pointnet, width) if shape.pointnet else None
 
+    def export_plan(self) -> ExportPlan:
+        dropped = () if self.teacher is None else ("teacher",)
+        return ExportPlan(body=("encoders",), dropped=dropped, known_failures=self.encoders.known_failures)
+
     @property
     def takes_clouds(self) -> bool:
         return self.teacher is not None
@@ -98,10 +103,6 @@ class PortionNet(Model):
 
     def forward(self, image: Tensor, cloud: tuple[Tensor, Tensor] | None = None) -> dict[str, Tensor]:
         return self.outputs(*self.tokens(image, cloud))
-
-    def answer(self, encoded: Tensor) -> dict[str, Tensor]:
-        """All that follows the encoders, with no cloud."""
-        return self.outputs(rgb := self.project(encoded), self.adapter(rgb))
 
     def outputs(self, rgb: Tensor, geometry: Tensor) -> dict[str, Tensor]:
         amounts, logits = self.estimate(rgb, geometry)

@@ -23,12 +23,13 @@ def over_photo(grams: np.ndarray, photo: Size, size: Size) -> np.ndarray:
     return np.asarray(spread.transpose(Image.Transpose.ROTATE_90) if portrait else spread).clip(0)
 
 
-def write_overlay(photo: Path, grams: np.ndarray, size: Size, path: Path) -> None:
+def write_overlay(photo: Path, grams: np.ndarray, unit: str, size: Size, path: Path) -> None:
     image = _backdrop(photo)
     levels = Image.fromarray((255 * over_photo(grams, image.size, size) / max(grams.max(), 1)).clip(0, 255).astype("B"))
     heat = ImageOps.colorize(levels, black="#4020a0", mid="#f04060", white="#fff060")
     image = Image.composite(heat, image, levels.point(lambda v: min(170, 3 * v)))
-    _save(image, [(f"{grams.sum():.0f} g in all. Yellow: {max(grams.max(), 1):.0f} g in one patch.", "white")], path)
+    caption = f"{grams.sum():.0f} {unit} in all. Yellow: {max(grams.max(), 1):.0f} {unit} in one patch."
+    _save(image, [(caption, "white")], path)
 
 
 def write_ownership(

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from portion_export.replacing import check_replaceable
-from portion_export.runners import open_model
-from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_MASS, REFUSAL, Card, bounds
+from portion_toolkit.artifact.card import Card
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import Selection, unseen
 from portion_toolkit.errors import InputError
@@ -24,6 +22,7 @@ from portion_toolkit.inference.food_queries import asked, labelled_foods, source
 from portion_toolkit.inference.metrics import Scores, score
 from portion_toolkit.io.console import note
 from portion_toolkit.io.files import write_csv
+from portion_toolkit.io.replacing import check_replaceable
 from portion_toolkit.meals.nutrients import open_table
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ _FIRST_COLUMNS = ["photo", "found_at"]
 
 
 def evaluate(
-    model: str | Path | Estimator | None = None,
+    estimator: Estimator,
     *,
     data: str | Path,
     split: Selection = "test",
@@ -43,7 +42,7 @@ def evaluate(
     detector: "Detector | None" = None,
     fndds: str | Path | None = None,
 ) -> Scores:
-    """Score a run folder or an exported file (None: the starter). `per_photo` names a CSV to write as well.
+    """Score a model on the photos of a split that it has not seen. `per_photo` names a CSV to write as well.
 
     With `clouds`, a `portionnet` run sees each photo's cloud too, and photos without one are left out. With
     `frame_width`, a model is told each photo's `frame_width_cm`, likewise. Errors count refused photos too. A per-food
@@ -52,7 +51,6 @@ def evaluate(
     if per_photo is not None:
         check_replaceable(Path(per_photo), ",".join(_FIRST_COLUMNS), "per-photo file")
     everything = read_dataset(data).samples
-    estimator = open_model(model, accelerated=True) if isinstance(model, str | Path | None) else model
     card = estimator.card
     if (detector or fndds) and not card.foods:
         raise InputError("This model weighs whole dishes. An LLM and FNDDS are for a geoportion model.")
@@ -117,7 +115,7 @@ def _answer_with_clouds(estimator: Estimator, samples: Sequence[Sample]) -> tupl
 
 def _food_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[list[object]]:
     rows: list[list[object]] = [[*_FIRST_COLUMNS, "name", "mass_g", "mass_g_estimate", "llm_mass_g"]]
-    for sample, grams in zip(samples, outputs[FOOD_MASS].tolist(), strict=True):
+    for sample, grams in zip(samples, outputs[card.required("slot_amounts")].tolist(), strict=True):
         for food, estimate in zip(sample.foods, grams, strict=False):
             rows.append([str(sample.photo), sample.ref, food.name, food.mass_g, round(estimate, 2), food.guess_g])
     return rows
@@ -126,7 +124,7 @@ def _food_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[
 def _dish_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[list[object]]:
     names = [*card.quantities, *(["food"] if card.classes else [])]
     rows: list[list[object]] = [[*_FIRST_COLUMNS, *(column for name in names for column in (name, f"{name}_estimate"))]]
-    ends = [bound for name in card.quantities for bound in bounds(name) if card.refuses]
+    ends = [bound for both in card.intervals.values() for bound in both]
     rows[0] += [*ends, *(["status"] if card.refuses else [])]
     for n, sample in enumerate(samples):
         row: list[object] = [str(sample.photo), sample.ref]
@@ -134,8 +132,8 @@ def _dish_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[
         for name in card.quantities:
             row += [sample.labels.get(name), round(outputs[name][n].item(), 2)]
         if card.classes:
-            row += [sample.food, card.classes[outputs[CLASS_SCORES][n].argmax()]]
+            row += [sample.food, card.classes[outputs[card.required("class_scores")][n].argmax()]]
         row += [round(outputs[bound][n].item(), 2) for bound in ends]
         if card.refuses:
-            row.append("refused" if outputs[REFUSAL][n] > 0 else "ok")
+            row.append("refused" if outputs[card.required("refusal")][n] > 0 else "ok")
     return rows

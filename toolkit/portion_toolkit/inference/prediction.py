@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from portion_export import meal
-from portion_export.overlay import SUFFIX, write_overlay, write_ownership
-from portion_export.replacing import check_replaceable
-from portion_export.runners import open_model
-from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_MASS, MASS_MAP, OWNERSHIP, REFUSAL, Card, bounds
+from portion_toolkit.artifact.card import Card
 from portion_toolkit.data.sample import check_frame_width
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
-from portion_toolkit.inference import slots
+from portion_toolkit.inference import meal, slots
 from portion_toolkit.inference.estimator import Estimator, Outputs, given_width, require_frame_width
 from portion_toolkit.inference.food_queries import with_densities
+from portion_toolkit.inference.overlay import SUFFIX, write_overlay, write_ownership
 from portion_toolkit.io.console import note
 from portion_toolkit.io.files import write_csv
 from portion_toolkit.io.photo import Pixels, find_photos, load_photo, upright_size
+from portion_toolkit.io.replacing import check_replaceable
 from portion_toolkit.io.threads import ahead
 from portion_toolkit.meals.queries import read_foods
 
@@ -50,7 +48,7 @@ class Prediction:
 
 def predict(
     photos: str | Path | Iterable[str | Path],
-    model: str | Path | Estimator | None = None,
+    estimator: Estimator,
     *,
     force: bool = False,
     frame_width_cm: float | None = None,
@@ -62,9 +60,8 @@ def predict(
 ) -> Iterator[Prediction]:
     """Estimate photos, or folders of them, in the order given. A photo that cannot be read gets an error of its own.
 
-    `model` is a run folder, an exported file, what `open_model` returned, or None for the starter. `force` gives the
-    numbers of a refused photo too. `frame_width_cm` is what each photo's long side spans at the table. `overlay` is a
-    folder for pictures of where the grams are.
+    `force` gives the numbers of a refused photo too. `frame_width_cm` is what each photo's long side spans at the
+    table. `overlay` is a folder for pictures of where the grams are.
 
     A per-food model needs `foods` (a list, or a JSON file of one) or a `detector`. Nutrients come from `fndds` or the
     fetched table. `per_food` names a CSV, which is written once the last photo has been answered.
@@ -73,7 +70,6 @@ def predict(
     for path in map(Path, [photos] if isinstance(photos, str | Path) else photos):
         found = [each for each in find_photos(path) if not each.name.endswith(SUFFIX)] if path.is_dir() else []
         paths += found or [path]
-    estimator = open_model(model) if isinstance(model, str | Path | None) else model
     card = estimator.card
     _check_options(card, frame_width_cm, overlay is not None, (foods, detector, fndds, per_food))
     find = _finder(card, foods, detector, len(paths))
@@ -117,7 +113,7 @@ def _check_options(card: Card, frame_width_cm: float | None, overlay: bool, of_f
     check_frame_width(frame_width_cm)
     if frame_width_cm:
         require_frame_width(card)
-    if overlay and all(port.name != MASS_MAP for port in card.outputs):
+    if overlay and not card.output("amount_map"):
         raise InputError("This model has no map of grams to draw. A mobile model that is trained on mass_g has.")
     if not card.foods and any(option is not None for option in of_foods):
         raise InputError("This model weighs whole dishes. Foods, an LLM and FNDDS are for a geoportion model.")
@@ -163,24 +159,34 @@ def _finite(outputs: Outputs) -> Outputs:
     return outputs
 
 
+def _number(values: np.ndarray) -> float:
+    return round(values.item(), 2)
+
+
+def _amounts(card: Card, outputs: Outputs) -> dict[str, float]:
+    return {port.name: _number(outputs[port.name]) for port in card.outputs_of_kind("amount")}
+
+
+def _intervals(card: Card, outputs: Outputs) -> dict[str, tuple[float, float]] | None:
+    ends = card.intervals.items()
+    return {name: (_number(outputs[low]), _number(outputs[high])) for name, (low, high) in ends} or None
+
+
 def _read_dish(card: Card, path: Path, outputs: Outputs, force: bool, overlay: Path | None) -> Prediction:
-    refused = card.refuses and outputs[REFUSAL].item() > 0
+    refused = card.refuses and outputs[card.required("refusal")].item() > 0
     if refused and not force:
         return Prediction(str(path), "refused", reason=_REFUSED)
 
-    def number(name: str) -> float:
-        return round(outputs[name].item(), 2)
-
     if overlay:
-        write_overlay(path, outputs[MASS_MAP][0], card.image_size, overlay)
-    ends = {name: bounds(name) for name in card.quantities if card.refuses}
+        port = card.outputs_of_kind("amount_map")[0]
+        write_overlay(path, outputs[port.name][0], port.unit, card.image_size, overlay)
     return Prediction(
         photo=str(path),
         status="refused" if refused else "ok",
-        estimate={name: number(name) for name in card.quantities},
-        food=card.classes[outputs[CLASS_SCORES].argmax()] if card.classes else None,
+        estimate=_amounts(card, outputs),
+        food=card.classes[outputs[card.required("class_scores")].argmax()] if card.classes else None,
         reason=_REFUSED if refused else None,
-        interval={name: (number(low), number(high)) for name, (low, high) in ends.items()} or None,
+        interval=_intervals(card, outputs),
         overlay=str(overlay) if overlay else None,
     )
 
@@ -188,16 +194,17 @@ def _read_dish(card: Card, path: Path, outputs: Outputs, force: bool, overlay: P
 def _read_foods(
     card: Card, path: Path, outputs: Outputs, listed: Sequence[Food], table: "Table | None", overlay: Path | None
 ) -> Prediction:
-    grams = outputs[FOOD_MASS][0].tolist()
+    grams = outputs[card.required("slot_amounts")][0].tolist()
     foods = [meal.weighed(food, mass, table) for food, mass in zip(listed, grams, strict=False)]
     if overlay:
         captions = [f"{food.name}: {food.mass_g:.0f} g" for food in foods]
-        shares = outputs[OWNERSHIP][0, : len(foods)]
-        write_ownership(path, shares, outputs[MASS_MAP][0], captions, card.image_size, overlay)
+        shares = outputs[card.required("ownership")][0, : len(foods)]
+        write_ownership(path, shares, outputs[card.required("amount_map")][0], captions, card.image_size, overlay)
     return Prediction(
         photo=str(path),
         status="ok",
-        estimate={"mass_g": round(outputs["mass_g"].item(), 2)},
+        estimate=_amounts(card, outputs),
+        interval=_intervals(card, outputs),
         overlay=str(overlay) if overlay else None,
         foods=foods,
         nutrients=meal.meal_nutrients(foods, table) if table else None,

@@ -1,12 +1,12 @@
 // The two screens. Whatever comes from the card is set as text, never as markup.
 
 const LABELS = {
-  mass_g: ["Weight", "g"],
-  volume_ml: ["Volume", "mL"],
-  energy_kcal: ["Energy", "kcal"],
-  fat_g: ["Fat", "g"],
-  carb_g: ["Carbs", "g"],
-  protein_g: ["Protein", "g"],
+  mass_g: "Weight",
+  volume_ml: "Volume",
+  energy_kcal: "Energy",
+  fat_g: "Fat",
+  carb_g: "Carbs",
+  protein_g: "Protein",
 };
 const MACROS = ["fat_g", "carb_g", "protein_g"];
 const $ = (id) => document.getElementById(id);
@@ -42,8 +42,8 @@ function say(card, title, text, tone = "") {
 
 const figure = (value) => value.toLocaleString([], { maximumFractionDigits: value < 10 ? 1 : 0 });
 
-function describe({ name, value, low, high }) {
-  const [label, unit] = LABELS[name] ?? [name, ""];
+function describe({ name, unit, value, low, high }) {
+  const label = LABELS[name] ?? name;
   const range = element("small", "", low === undefined ? "" : `${figure(low)}–${figure(high)} ${unit}`);
   return { label, range, amount: element("b", "", `${figure(value)} ${unit}`) };
 }
@@ -77,13 +77,15 @@ function show({ amounts = [], food, heat }) {
 }
 
 let photo;
+let loaded = false;
 let latest = 0; // an answer that a later request has overtaken is dropped
 
 async function estimate() {
   if (!photo) return;
   const turn = ++latest;
   show({});
-  say($("notice"), "Estimating…", "The model runs on this device.");
+  if (loaded) say($("notice"), "Estimating…", "The model runs on this device.");
+  else say($("notice"), "Loading the model…", "It is downloaded once, and runs on this device.");
   $("answer").ariaBusy = "true";
   const answer = await ask("estimate", photo, Number($("width").value)).catch((error) => ({ error }));
   if (turn !== latest) return;
@@ -179,6 +181,7 @@ route();
 
 try {
   const card = await ask("card");
+  loaded = true;
   const credits = card.sources.map(({ name, licence, credit }) => `${name} (${licence})${credit && `: ${credit}`}`);
   $("span").hidden = !card.takesFrameWidth;
   $("about").replaceChildren(

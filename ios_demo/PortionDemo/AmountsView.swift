@@ -1,9 +1,8 @@
 import PortionKit
 import SwiftUI
 
-private let labels: [String: (title: String, unit: String)] = [
-    "mass_g": ("Weight", "g"), "volume_ml": ("Volume", "mL"), "energy_kcal": ("Energy", "kcal"),
-    "fat_g": ("Fat", "g"), "carb_g": ("Carbs", "g"), "protein_g": ("Protein", "g"),
+private let labels = [
+    "mass_g": "Weight", "volume_ml": "Volume", "energy_kcal": "Energy", "fat_g": "Fat", "carb_g": "Carbs", "protein_g": "Protein",
 ]
 
 private func figure(_ value: Float) -> String {
@@ -12,8 +11,7 @@ private func figure(_ value: Float) -> String {
 
 extension Amount {
     fileprivate var isMacro: Bool { ["fat_g", "carb_g", "protein_g"].contains(name) }
-    fileprivate var title: String { labels[name]?.title ?? name }
-    fileprivate var unit: String { labels[name]?.unit ?? "" }
+    fileprivate var title: String { labels[name] ?? name }
     fileprivate var text: String { "\(figure(value)) \(unit)" }
     fileprivate var range: String? { interval.map { "\(figure($0.lowerBound))–\(figure($0.upperBound)) \(unit)" } }
     fileprivate var low: Float { interval?.lowerBound ?? 0 }

@@ -78,6 +78,6 @@ final class Session {
 
     private nonisolated static func open(_ read: @Sendable () async throws -> Data?) async throws -> (Data, Photo) {
         guard let data = try await read() else { throw PortionError("The photo could not be opened.") }
-        return (data, try Photo(file: data, for: PixelSize(width: 480, height: 480)))
+        return (data, try Photo(file: data, for: PixelSize(width: 480, height: 480), maxPixels: 4096 * 4096))
     }
 }

@@ -9,19 +9,27 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
+import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from patterns import STORED, pattern
-from portion_export import open_model
+from portion_export import open_model, predict
 from portion_export.self_test import PICTURE
+from portion_toolkit.artifact.card import CARD_KEY
 from portion_toolkit.inference.overlay import over_photo
+from portion_toolkit.io.colour import profile_with
 from portion_toolkit.io.photo import find_photos, load_photo
 
 HERE = Path(__file__).parent
 EXPORTS = Path(os.environ["PORTION_EXPORTS"])
-SIZE = open_model(EXPORTS / "onnx").card.image_size
+CARD = open_model(EXPORTS / "onnx").card
+SIZE = CARD.image_size
+(MAP,) = CARD.outputs_of_kind("amount_map")
 SHAPES = {"4-3": (640, 480), "16-9": (1280, 720), "square": (600, 600), "3-4": (768, 1024), "9-16": (405, 720)}
 WIDE_COLOUR = "photo-formats/display_p3/P3-sRGB-color-bars.jpg"
+FORMAT_2 = HERE.parent / "format-2/mobile/onnx/model.onnx"
+DRAWN_PLATE = HERE.parent / "format-2/photos/plate-0.jpg"
 PLAIN_CLASS = "=tomato<script>"
 
 
@@ -46,6 +54,32 @@ def plain_export(folder):
     return folder
 
 
+def renamed(path):
+    """The model of format 2 in today's format, with outputs whose names say nothing."""
+    model = onnx.load(FORMAT_2)
+    card = open_model(FORMAT_2).card
+    names = {port.name: f"output {n}" for n, port in enumerate(card.outputs)}
+    for node in model.graph.node:
+        for side in (node.input, node.output):
+            side[:] = [names.get(name, name) for name in side]
+    for output in model.graph.output:
+        output.name = names[output.name]
+    for port in card.outputs:
+        port.name = names[port.name]
+        port.of = names.get(port.of)
+    card.means = {names[name]: mean for name, mean in card.means.items()}
+    onnx.helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
+    onnx.save(model, path)
+    return path
+
+
+def assert_answers_as_format_2(found):
+    """`found` is what an estimator gave for the drawn plate: each amount's unit and figures, the class, and the map."""
+    (answer,) = predict(DRAWN_PLATE, FORMAT_2)
+    figures = [pytest.approx([value, *answer.interval[name]], rel=0.03) for name, value in answer.estimate.items()]
+    assert found == {"units": ["g", "kcal"], "figures": figures, "food": answer.food, "has_map": True}
+
+
 def example(language):
     """The one in the manual."""
     (code,) = re.findall(rf"```{language}\n(.*?)```", (HERE.parents[1] / "docs/apps.md").read_text(), re.DOTALL)
@@ -64,7 +98,7 @@ def plate():
 
 
 def pixel_cases(folder):
-    """Every shape in every orientation, transparency, a phone camera's size, and a size that cannot be halved."""
+    """Every shape in every orientation, and each case of the resize rule."""
     folder.mkdir()
     for name, size in SHAPES.items():
         for orientation in STORED:
@@ -72,7 +106,18 @@ def pixel_cases(folder):
     colours = pattern(300, 200)
     Image.fromarray(np.dstack([colours, colours[..., 0]])).save(folder / "transparent.png")
     save(plate().resize((4032, 3024)).transpose(Image.Transpose.ROTATE_90), folder / "large.jpg", 6)
-    save(plate().resize((901, 601)), folder / "odd.jpg", 5)
+    width = SIZE[0]
+    for shrink in (2, 4, 8):  # sides that it does not divide
+        save(plate().resize((2 * shrink * width + 133, shrink * width + 201)), folder / f"odd-{shrink}.jpg", 5)
+    for height in (2 * width - 1, 2 * width + 1):  # only the second is halved
+        save(plate().resize((4 * width, height)), folder / f"tie-{height}.jpg", 1)
+    stripes = Image.fromarray(pattern(1800, 1350))
+    stripes.resize((50 * width, 2400), Image.Resampling.NEAREST).save(folder / "huge.jpg")
+    stripes.resize((3600, 4800), Image.Resampling.NEAREST).save(folder / "huge-portrait.png", compress_level=1)
+    stripes.save(folder / "lossless.webp", lossless=True, method=0)
+    plate().resize((1800, 1200)).save(folder / "lossy.webp", method=0)
+    for suffix in ("jpg", "png"):
+        stripes.save(folder / f"p3-{suffix}.{suffix}", icc_profile=profile_with(12))
     return find_photos(folder)
 
 
@@ -87,7 +132,7 @@ def pixel_gaps(found):
 def assert_same_pixels(found, language):
     worst = {name: int(gap.max()) for name, gap in pixel_gaps(found).items()}
     print(f"\n{language}: the worst pixel of {len(worst)} photos is {max(worst.values())} levels off")
-    assert len(worst) == 8 * len(SHAPES) + 3 and max(worst.values()) <= 1, worst
+    assert len(worst) == 8 * len(SHAPES) + 13 and max(worst.values()) <= 1, {k: v for k, v in worst.items() if v}
 
 
 def real_photos(data):
@@ -117,6 +162,6 @@ def portrait(folder):
 
 def assert_map_over_food(alpha, photo, grams=None):
     """`alpha` is that of an app's heat map, which is at its most from 35% of the heaviest patch."""
-    grams = open_model(EXPORTS / "onnx")(load_photo(photo, SIZE))["mass_map"][0] if grams is None else grams
+    grams = open_model(EXPORTS / "onnx")(load_photo(photo, SIZE))[MAP.name][0] if grams is None else grams
     expected = over_photo(grams, alpha.shape[::-1], SIZE).clip(0, 0.35 * grams.max())
     assert alpha.shape == (128, 114) and np.corrcoef(alpha.ravel(), expected.ravel())[0, 1] > 0.95

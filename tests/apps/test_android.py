@@ -14,9 +14,12 @@ from PIL import Image
 
 from android_tools import Build
 from common import (
+    DRAWN_PLATE,
     EXPORTS,
+    FORMAT_2,
     PLAIN_CLASS,
     WIDE_COLOUR,
+    assert_answers_as_format_2,
     assert_map_over_food,
     assert_same_pixels,
     bundle,
@@ -25,6 +28,7 @@ from common import (
     plain_export,
     portrait,
     real_photos,
+    renamed,
     run,
     save,
     worst_gap,
@@ -50,13 +54,19 @@ def assets_with(model, self_test, folder):
 
 @pytest.fixture(scope="module")
 def seen(build, tmp_path_factory):
-    """One run of the app on every photo. Its self-test has the answers of the real ExecuTorch file."""
+    """One run of the app on every photo. Its self-test gets the answers of the file that stands in for ExecuTorch's."""
     folder, data = tmp_path_factory.mktemp("starter"), os.environ.get("PORTION_TEST_DATA")
     cases, real = pixel_cases(folder / "cases"), real_photos(Path(data)) if data else []
     turned, wide = portrait(folder), [Path(data, WIDE_COLOUR)] if data else []
     photos = [(photo, 0) for photo in (*cases, turned, *wide)] + [(photo, width) for photo in real for width in (0, 35)]
     job = {"photos": photos, "food": PICTURE, "no_food": cases[0]}
-    build.drive(assets_with(MODEL, build.app / "app/src/main/assets", folder / "assets"), folder, job)
+    job |= {"models": [FORMAT_2, renamed(folder / "renamed.onnx")], "drawn": DRAWN_PLATE}
+    assets = assets_with(MODEL, build.app / "app/src/main/assets", folder / "assets")
+    expected = json.loads((assets / "self_test.json").read_text())
+    recorded = json.loads((MODEL / "report.json").read_text())["self_test"]["outputs"]
+    expected["outputs"] = [output | {"values": recorded[output["name"]]} for output in expected["outputs"]]
+    (assets / "self_test.json").write_text(json.dumps(expected))
+    build.drive(assets, folder, job)
 
     def file(photo, suffix, width=0):
         return folder / f"{photos.index((photo, width))}.{suffix}"
@@ -124,6 +134,11 @@ def test_the_self_test_passes_and_is_shared(seen):
     assert result["sha256"] == json.loads((EXPORTS / "executorch/report.json").read_text())["sha256"]
 
 
+def test_outputs_are_read_by_their_kind_and_in_format_2_by_their_name(seen):
+    for n in range(2):
+        assert_answers_as_format_2(json.loads((seen.folder / f"model-{n}.json").read_text()))
+
+
 def test_the_manuals_example(seen):
     (answer,) = predict(PICTURE, MODEL)
     assert float(text(seen.folder, "example").split()[0]) == pytest.approx(answer.estimate["energy_kcal"], rel=0.01)
@@ -136,7 +151,7 @@ def test_another_model_needs_no_change_and_a_wrong_answer_fails_the_self_test(bu
     expected["outputs"][0]["values"][0] += 2 * expected["outputs"][0]["tolerance"]
     (assets / "self_test.json").write_text(json.dumps(expected))
     save(Image.open(draw_plates(tmp_path / "plates", 2).with_name("secret-1.png")), red := tmp_path / "red.jpg", 3)
-    build.drive(assets, tmp_path, {"photos": [], "food": red, "no_food": red})
+    build.drive(assets, tmp_path, {"photos": [], "models": [], "food": red, "no_food": red})
     screen = text(tmp_path, "taken")
     assert_shows(screen, *predict(red, export))
     assert PLAIN_CLASS in screen and not re.search("Food map|long side|90%|Fat", screen)

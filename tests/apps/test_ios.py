@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from openstep_parser import OpenStepDecoder
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
 from common import (
     EXPORTS,
     HERE,
+    MAP,
     SIZE,
     assert_map_over_food,
     assert_same_pixels,
@@ -28,7 +29,8 @@ from common import (
 )
 from portion_export import open_model
 from portion_export.self_test import PICTURE, PIXEL_LIMIT
-from portion_toolkit.io.photo import _decode
+from portion_toolkit.io.colour import profile_of, to_srgb
+from portion_toolkit.io.photo import _decode, opened
 
 ROOT = os.environ.get("SWIFT_ROOT")
 ON_A_MAC = sys.platform == "darwin"
@@ -50,11 +52,12 @@ def sources(app, folder):
 
 
 def store_pixels(photo):
-    """What ImageIO hands over: the pixels as they are stored, premultiplied, and the orientation."""
-    with Image.open(photo) as image, pytest.MonkeyPatch.context() as patch:
+    """What ImageIO hands over: the pixels as they are stored, in sRGB and premultiplied, and the orientation."""
+    with opened(photo) as image:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        patch.setattr("portion_toolkit.io.photo._turned", lambda image, _: image)
-        stored = _decode(image, SIZE).convert("RGBA").convert("RGBa")
+        _decode(image, SIZE)
+        profile = profile_of(image, photo)
+        stored = (to_srgb(image, profile) if profile else image).convert("RGBA").convert("RGBa")
     photo.with_name(f"{photo.name}.rgba").write_bytes(stored.tobytes())
     return {"width": stored.width, "height": stored.height, "orientation": orientation}
 
@@ -115,7 +118,7 @@ def test_pixels_are_pythons(seen):
 def test_the_map_lies_over_the_food_of_a_portrait(seen):
     work, _, replayed = seen
     alpha = np.fromfile(work / "heat.rgba", np.uint8)[3::4].reshape(128, -1)
-    grams = None if ON_A_MAC else np.float32(replayed["mass_map"]).reshape(SIZE[1] // 16, -1)
+    grams = None if ON_A_MAC else np.float32(replayed[MAP.name]).reshape(MAP.shape[1:])
     assert_map_over_food(alpha, work / "portrait.png", grams)
 
 

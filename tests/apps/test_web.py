@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import shutil
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,9 +15,13 @@ from playwright.sync_api import expect
 
 from browser import chromium, serving
 from common import (
+    DRAWN_PLATE,
     EXPORTS,
+    FORMAT_2,
+    MAP,
     PLAIN_CLASS,
     WIDE_COLOUR,
+    assert_answers_as_format_2,
     assert_map_over_food,
     assert_same_pixels,
     bundle,
@@ -26,6 +31,7 @@ from common import (
     plain_export,
     portrait,
     real_photos,
+    renamed,
     worst_gap,
 )
 from conftest import draw_plates
@@ -201,7 +207,7 @@ def test_the_self_test_fails_where_orientation_is_ignored(browser, site, tmp_pat
     with visit(browser, broken) as page:
         result = self_test(page)
         expect(page.locator("#verdict h2")).to_have_text("Failed")
-    assert {"pixels", "mass_map"} <= {check["name"] for check in result["checks"] if not check["passed"]}
+    assert {"pixels", MAP.name} <= {check["name"] for check in result["checks"] if not check["passed"]}
 
 
 def test_another_model_needs_no_change_and_its_class_stays_text(browser, site, tmp_path):
@@ -215,6 +221,29 @@ def test_another_model_needs_no_change_and_its_class_stays_text(browser, site, t
         assert figures(page) == pytest.approx(list(answer.estimate.values()), rel=0.03)
         assert all(page.locator(part).is_hidden() for part in ("#span", "#macros", "#map-switch", "#footnote"))
         assert self_test(page)["passed"]
+
+
+def test_outputs_are_read_by_their_kind_and_in_format_2_by_their_name(page, site):
+    for model in (Path(shutil.copy(FORMAT_2, site / "old.onnx")), renamed(site / "renamed.onnx")):
+        body = f"""const {{ amounts, food, heat }} = await (await PortionEstimator.load("{model.name}")).estimate(blob);
+            const figures = amounts.map((a) => [a.value, a.low, a.high]);
+            return {{ units: amounts.map((a) => a.unit), figures, food, has_map: !!heat }}"""
+        assert_answers_as_format_2(with_estimator(page, DRAWN_PLATE, body))
+
+
+def test_a_photo_that_comes_before_the_model_waits_for_it(browser, site):
+    with serving(site.parent) as host, browser.new_context(**PHONE) as context:
+        held = []
+        context.route("**/model.onnx", lambda route: held.append(route), times=1)
+        page = context.new_page()
+        page.goto(f"{host}/{site.name}/")
+        page.get_by_role("button", name="Try a sample").click()
+        expect(page.locator("#notice")).to_contain_text("Loading the model")
+        deadline = time.monotonic() + 60
+        while not held and time.monotonic() < deadline:
+            page.wait_for_timeout(50)
+        held[0].continue_()
+        expect(page.locator("#headline")).to_contain_text("kcal")
 
 
 def test_the_manuals_example(page, site):

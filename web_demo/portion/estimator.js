@@ -36,18 +36,24 @@ export class PortionEstimator {
     const { card } = this;
     const { size, pixels, width } = await this.prepare(blob, frameWidthCm);
     const outputs = await this.run(pixels, width);
-    if (outputs.refusal?.[0] > 0) return { refused: true, amounts: [] };
-    const [scores, map] = [outputs.class_scores, card.outputs.find((port) => port.name === "mass_map")];
+    const find = (kind, of) => card.outputs.find((port) => port.kind === kind && (!of || port.of === of));
+    const values = (kind, of) => outputs[find(kind, of)?.name];
+    if (values("refusal")?.[0] > 0) return { refused: true, amounts: [] };
+    const scores = values("class_scores");
+    const map = find("amount_map");
     return {
       refused: false,
-      amounts: card.quantities.map((name) => ({
-        name,
-        value: outputs[name][0],
-        low: outputs[`${name}_low`]?.[0],
-        high: outputs[`${name}_high`]?.[0],
-      })),
+      amounts: card.outputs
+        .filter(({ kind }) => kind === "amount")
+        .map(({ name, unit }) => ({
+          name,
+          unit,
+          value: outputs[name][0],
+          low: values("lower_bound", name)?.[0],
+          high: values("upper_bound", name)?.[0],
+        })),
       food: scores && card.classes[scores.indexOf(Math.max(...scores))],
-      heat: map && heatMap(outputs.mass_map, map.shape, size, card),
+      heat: map && heatMap(outputs[map.name], map.shape, size, card),
     };
   }
 
@@ -58,8 +64,12 @@ export class PortionEstimator {
       throw new RangeError(`Give the photo's span in cm, from ${low} to ${high}.`);
     }
     const photo = await decodePhoto(blob, this.card);
-    const width = (frameWidthCm * this.card.width) / placement(photo, this.card).width;
-    return { size: { width: photo.width, height: photo.height }, pixels: fit(photo, this.card), width };
+    try {
+      const width = (frameWidthCm * this.card.width) / placement(photo, this.card).width;
+      return { size: { width: photo.width, height: photo.height }, pixels: fit(photo, this.card), width };
+    } finally {
+      photo.image.close();
+    }
   }
 
   /** The network alone. Returns each output's values by its name. */

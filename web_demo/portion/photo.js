@@ -1,23 +1,30 @@
 // The resize rule: upright, sRGB, a portrait turned a quarter clockwise, the whole frame fitted with an antialiased
 // bilinear filter, centred on black. A canvas's own scaling differs between browsers, and would change the portion.
 
-const MAX_PIXELS = 4096 * 4096; // the largest canvas that Safari on a phone gives
-const SPARE = 2; // times the size needed that a shortcut keeps, to leave the filter its work
+const STRIP = 2048 * 2048; // pixels on a canvas at once. Safari on a phone gives none that would hold a large photo
+const SPARE = 2; // times the size needed that a JPEG's decoder keeps, to leave the filter its work
 const BITS = 22; // of the filter's fixed-point weights, as in training
 
-/** Upright sRGB pixels from a Blob, enough to be shrunk into `frame`, as ImageData. Transparency becomes black. */
+/** A Blob as an upright `image` with its size, to be shrunk into `frame`. Close the image afterwards. */
 export async function decodePhoto(blob, frame) {
   const small = await smallJpeg(blob, frame).catch(() => undefined);
   const image = small ?? (await createImageBitmap(blob).catch(() => undefined));
   if (!image) throw new Error("This browser cannot read that file as a photo. Try a JPEG or a PNG.");
-  const size = [image.displayWidth ?? image.width, image.displayHeight ?? image.height];
-  const shrink = Math.ceil(Math.sqrt((size[0] * size[1]) / MAX_PIXELS));
-  const [width, height] = size.map((side) => Math.max(1, Math.floor(side / shrink)));
+  return { image, width: image.displayWidth ?? image.width, height: image.displayHeight ?? image.height };
+}
+
+/** Part of a photo as sRGB pixels. Transparency becomes black. */
+function pixelsOf(photo, left, top, width, height) {
   const pen = new OffscreenCanvas(width, height).getContext("2d", { alpha: false, willReadFrequently: true });
-  pen.imageSmoothingQuality = "high";
-  pen.drawImage(image, 0, 0, width, height);
-  image.close();
-  return pen.getImageData(0, 0, width, height);
+  pen.drawImage(photo.image, -left, -top, photo.width, photo.height);
+  return pen.getImageData(0, 0, width, height).data;
+}
+
+/** How many times smaller a JPEG with these sides is decoded. */
+function jpegShrink(sides, frame) {
+  const scale = SPARE * Math.min(frame.width / Math.max(...sides), frame.height / Math.min(...sides));
+  const roundToEven = (x) => (x % 1 === 0.5 ? 2 * Math.round(x / 2) : Math.round(x));
+  return [8, 4, 2].find((shrink) => sides.every((side) => side >= shrink * Math.max(1, roundToEven(side * scale)))) ?? 1;
 }
 
 /** A large JPEG at the fraction of its size that training used, if the browser can: it is faster, and the same pixels. */
@@ -28,9 +35,8 @@ async function smallJpeg(blob, frame) {
   let at = 2;
   while (![0xffc0, 0xffc1, 0xffc2].includes(data.getUint16(at))) at += 2 + data.getUint16(at + 2); // to the frame header
   const [height, width] = [data.getUint16(at + 5), data.getUint16(at + 7)];
-  const spare = Math.max(Math.max(width, height) / frame.width, Math.min(width, height) / frame.height) / SPARE;
-  const shrink = [8, 4, 2].find((each) => each <= spare);
-  if (!shrink) return;
+  const shrink = jpegShrink([width, height], frame);
+  if (shrink === 1) return;
   const [desiredWidth, desiredHeight] = [width, height].map((side) => Math.ceil(side / shrink));
   const decoder = new ImageDecoder({ data, type: "image/jpeg", desiredWidth, desiredHeight });
   const { image } = await decoder.decode().finally(() => decoder.close());
@@ -51,9 +57,17 @@ export function placement(photo, frame) {
 /** The model's input: RGB bytes, row by row. */
 export function fit(photo, frame) {
   const { left, top, width, height, long, short, turned } = placement(photo, frame);
-  const row = 4 * photo.width;
-  const [start, along, across] = turned ? [(photo.height - 1) * row, -row, 4] : [0, 4, row];
-  const columns = resample(photo.data, start, along, across, long, short, width);
+  const columns = new Uint8ClampedArray(3 * width * short);
+  const most = Math.ceil(STRIP / long);
+  for (let first = 0; first < short; first += most) {
+    const lines = Math.min(most, short - first);
+    const strip = turned
+      ? resample(pixelsOf(photo, first, 0, lines, long), 4 * lines * (long - 1), -4 * lines, 4, long, lines, width)
+      : resample(pixelsOf(photo, 0, first, long, lines), 0, 4, 4 * long, long, lines, width);
+    for (let x = 0; x < width; x++) {
+      columns.set(strip.subarray(3 * lines * x, 3 * lines * (x + 1)), 3 * (short * x + first));
+    }
+  }
   const rows = resample(columns, 0, 3, 3 * short, short, width, height);
   const pixels = new Uint8Array(3 * frame.width * frame.height);
   for (let y = 0; y < height; y++) {

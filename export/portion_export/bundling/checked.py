@@ -1,5 +1,6 @@
 """Find the export that an app runs, and refuse it unless it is the very file that passed the gate."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,12 +17,14 @@ from portion_toolkit.errors import InputError
 from portion_toolkit.io.console import note
 from portion_toolkit.io.files import checksum, is_hidden, parts
 
+_HASHES = re.compile(rb'"seen":\{"train":\[[^]]*\],"val":\[[^]]*\]\}')
+
 
 @dataclass(frozen=True)
 class Checked:
     file: Path
-    contents: Files  # the bytes that have the report's checksum
-    sha256: str
+    contents: Files  # the bytes that have the report's checksum, less any hashes of photos
+    sha256: str  # of those contents
     precision: str
     card: Card
     self_test: SelfTest
@@ -43,7 +46,7 @@ def read_checked(exports: Path, app: AppName) -> Checked:
     contents = {name.as_posix(): (folder / name).read_bytes() for name in names if not is_hidden(name)}
     if not contents:
         raise InputError(f"{file} is missing. Export it again.")
-    if (sha256 := checksum(contents.values())) != report.sha256:
+    if checksum(contents.values()) != report.sha256:
         raise InputError(f"{file} is not the file that passed the gate: its checksum differs from its report's.")
     runner = open_file(target, file)
     if runner.card.kind != "dish":
@@ -54,7 +57,19 @@ def read_checked(exports: Path, app: AppName) -> Checked:
         test = record(runner)
     if {name: len(values) > 0 for name, values in test.outputs.items()} != {p.name: True for p in runner.card.outputs}:
         raise InputError(f"{folder / JSON} is damaged: its self-test does not have the model's outputs.")
+    contents = _without_hashes(contents)
+    if (sha256 := checksum(contents.values())) != report.sha256:
+        note(f"{file} lists hashes of its training photos. The app's copy does not, so its checksum differs.")
     return Checked(file, contents, sha256, report.precision, runner.card, test)
+
+
+def _without_hashes(contents: Files) -> Files:
+    """Formats 1 and 2 have them in the card. Spaces take their place, so no other byte of the file moves."""
+
+    def blank(found: re.Match[bytes]) -> bytes:
+        return found[0] if b'["' not in found[0] else b'"seen":{}'.ljust(len(found[0]))
+
+    return {name: _HASHES.sub(blank, data) for name, data in contents.items()}
 
 
 def _find(exports: Path, target: str) -> Path:

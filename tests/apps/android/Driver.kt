@@ -50,6 +50,18 @@ class Driver {
             File("$n.rgb").writeBytes(Module.lastImage)
             estimate?.heat?.save("$n.png")
         }
+        val models = job.getJSONArray("models")
+        for (n in 0 until models.length()) {
+            val drawn = File(job.getString("drawn")).readBytes()
+            val estimate = PortionEstimator(File(models.getString(n))).use { it.estimate(drawn) } as Answer.Estimate
+            val found = mapOf(
+                "units" to estimate.amounts.map { it.unit },
+                "figures" to estimate.amounts.map { listOf(it.value, it.interval?.start, it.interval?.endInclusive) },
+                "food" to estimate.food,
+                "has_map" to (estimate.heat != null),
+            )
+            File("model-$n.json").writeText(JSONObject(found).toString())
+        }
         File("example.txt").writeText(describe(RuntimeEnvironment.getApplication(), File(job.getString("food")).readBytes()))
     }
 

@@ -23,6 +23,7 @@ from portion_toolkit.errors import InputError
 from portion_toolkit.io.files import parts
 
 FORMAT_1 = Path(__file__).parents[2] / "format-1/model.onnx"
+FORMAT_2 = Path(__file__).parents[2] / "format-2"
 
 
 def command(*arguments):
@@ -89,6 +90,22 @@ def test_an_app_has_the_checked_file_and_nothing_else_of_the_export(app, exports
     assert 0.01 < test["outputs"][0]["tolerance"] / test["outputs"][0]["values"][0] < 0.04
     if app == "android":
         assert files["estimator/executorch.version"].decode().strip() in TARGETS["executorch"].minimum_runtime.split()
+
+
+@pytest.mark.parametrize(
+    ("app", "stored"), [("web", "mobile"), ("android", "mobile"), ("ios", "portionnet"), ("web", None)]
+)
+def test_no_hash_of_a_photo_reaches_an_app(app, stored, exports, tmp_path):
+    """A file of format 2 has them in its card, and a later one beside it."""
+    export = (FORMAT_2 / stored if stored else exports) / APPS[app].target
+    original = open_model(export)
+    made = bundle(export, app=app, out=tmp_path / "app")
+    hashes = original.card.seen.train[:40] + original.card.seen.val[:10]
+    everything = b"".join(contents(tmp_path / "app").values())
+    assert len(hashes) > 40 and not [each for each in hashes if each.encode() in everything]
+    model = tmp_path / "app" / made.model
+    assert made.sha256 == digest(b"".join(contents(model).values())) and record(open_model(model)) == record(original)
+    assert open_model(model).card.model_dump(exclude={"seen"}) == original.card.model_dump(exclude={"seen"})
 
 
 def test_an_earlier_release_gets_its_self_test_now(earlier, tmp_path):
@@ -163,7 +180,7 @@ def test_a_new_model_keeps_what_was_edited_or_added(site, earlier):
     assert (first.kept, first.restored) == (["style.css"], ["icon.svg"])
     assert "kept      style.css" in command(earlier, "--app", "web", "--out", site).stdout
     assert (site / "style.css").read_text() == (site / ".git/object").read_text() == "mine"
-    assert (site / "link").is_symlink() and (site / first.model).read_bytes() == FORMAT_1.read_bytes()
+    assert (site / "link").is_symlink() and record(open_model(site / first.model)) == record(open_model(FORMAT_1))
 
 
 def test_nothing_in_or_beside_an_app_is_lost(site, earlier, monkeypatch):

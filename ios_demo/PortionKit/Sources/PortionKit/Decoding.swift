@@ -8,7 +8,7 @@ private let layout = CGImageAlphaInfo.premultipliedLast.rawValue
 
 extension Photo {
     /// Decode a photo's file, with enough pixels to be shrunk into `size`.
-    public init(file: Data, for size: PixelSize) throws {
+    public init(file: Data, for size: PixelSize, maxPixels: Int = Photo.maxPixels) throws {
         let unreadable = PortionError("That file cannot be read as a photo.")
         guard let source = CGImageSourceCreateWithData(file as CFData, nil) else { throw unreadable }
         let index = CGImageSourceGetPrimaryImageIndex(source)
@@ -17,7 +17,7 @@ extension Photo {
             let height = facts[kCGImagePropertyPixelHeight] as? Int
         else { throw unreadable }
         let isJPEG = file.starts(with: [0xFF, 0xD8])
-        let shrink = subsampling(of: PixelSize(width: width, height: height), isJPEG: isJPEG, for: size)
+        let shrink = subsampling(of: PixelSize(width: width, height: height), isJPEG: isJPEG, for: size, maxPixels: maxPixels)
         let options: [CFString: Any] = shrink > 1 ? [kCGImageSourceSubsampleFactor: shrink] : [:]
         guard let image = CGImageSourceCreateImageAtIndex(source, index, options as CFDictionary) else { throw unreadable }
         try self.init(image, orientation: facts[kCGImagePropertyOrientation] as? Int ?? 1)

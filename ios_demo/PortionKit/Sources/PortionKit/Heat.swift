@@ -5,7 +5,9 @@ private let colours: [[Float]] = [[64, 32, 160], [240, 64, 96], [255, 240, 96]]
 func heatMap(of grams: [Float], columns: Int, fit: Fit) -> Photo {
     func side(_ length: Int) -> Int { (longSide * length + fit.photo.long - 1) / fit.photo.long }
     let size = PixelSize(width: side(fit.photo.width), height: side(fit.photo.height))
-    let patch = Float(fit.frame.width) / Float(columns)
+    let rows = grams.count / columns
+    let patchWidth = Float(fit.frame.width) / Float(columns)
+    let patchHeight = Float(fit.frame.height) / Float(rows)
     let most = grams.reduce(1, max)
     var rgba = [UInt8]()
     for y in 0..<size.height {
@@ -13,9 +15,9 @@ func heatMap(of grams: [Float], columns: Int, fit: Fit) -> Photo {
             let right = (Float(x) + 0.5) / Float(size.width)
             let down = (Float(y) + 0.5) / Float(size.height)
             let (u, v) = fit.turned ? (1 - down, right) : (right, down)
-            let column = (Float(fit.left) + u * Float(fit.width)) / patch
-            let row = (Float(fit.top) + v * Float(fit.height)) / patch
-            let level = between(row - 0.5, of: grams.count / columns) { r in
+            let column = (Float(fit.left) + u * Float(fit.width)) / patchWidth
+            let row = (Float(fit.top) + v * Float(fit.height)) / patchHeight
+            let level = between(row - 0.5, of: rows) { r in
                 between(column - 0.5, of: columns) { c in grams[r * columns + c] / most }
             }
             let alpha = min(140, max(0, 400 * level))

@@ -12,6 +12,9 @@ public struct PixelSize: Equatable, Sendable {
 
 /// Upright sRGB pixels, row by row: red, green, blue and alpha, with the colours premultiplied.
 public struct Photo: Equatable, Sendable {
+    /// A file with more is decoded at a fraction of its size, to fit in a phone's memory.
+    public static let maxPixels = 8192 * 8192
+
     public let size: PixelSize
     public let rgba: [UInt8]
 
@@ -45,8 +48,10 @@ public struct Photo: Equatable, Sendable {
 
 /// How many times smaller a file of `stored` pixels may be decoded, to be shrunk into `size` afterwards.
 /// A JPEG's decoder averages when it shrinks. Others may skip pixels, so they shrink only to fit in memory.
-func subsampling(of stored: PixelSize, isJPEG: Bool, for size: PixelSize) -> Int {
-    let spare = isJPEG ? max(stored.long / size.width, stored.short / size.height) / 2 : 1
-    let least = [1, 2, 4].first { stored.width * stored.height <= 4096 * 4096 * $0 * $0 } ?? 8
-    return max(least, [8, 4, 2].first { $0 <= spare } ?? 1)
+func subsampling(of stored: PixelSize, isJPEG: Bool, for size: PixelSize, maxPixels: Int = Photo.maxPixels) -> Int {
+    let scale = 2 * min(Double(size.width) / Double(stored.long), Double(size.height) / Double(stored.short))
+    func spare(_ side: Int) -> Int { side / max(1, Int((Double(side) * scale).rounded(.toNearestOrEven))) }
+    let most = isJPEG ? min(spare(stored.width), spare(stored.height)) : 1
+    let least = [1, 2, 4].first { stored.width * stored.height <= maxPixels * $0 * $0 } ?? 8
+    return max(least, [8, 4, 2].first { $0 <= most } ?? 1)
 }

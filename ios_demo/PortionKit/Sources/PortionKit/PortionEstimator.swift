@@ -5,6 +5,7 @@ public struct Amount: Equatable, Sendable {
     public let name: String
     public let value: Float
     public let interval: ClosedRange<Float>?
+    public let unit: String
 }
 
 public struct Estimate: Sendable {
@@ -53,17 +54,18 @@ public actor PortionEstimator {
     public func estimate(_ photo: Photo, frameWidthCm: Float = 0) throws -> Answer {
         let input = try prepare(photo, frameWidthCm: frameWidthCm)
         let outputs = try run(input)
-        if let refusal = outputs["refusal"], refusal[0] > 0 { return .refused }
-        let amounts = card.quantities.compactMap { name -> Amount? in
-            guard let value = outputs[name]?[0] else { return nil }
-            guard let low = outputs[name + "_low"]?[0], let high = outputs[name + "_high"]?[0] else {
-                return Amount(name: name, value: value, interval: nil)
+        func values(_ kind: String, of: String? = nil) -> [Float]? { card.output(kind, of: of).flatMap { outputs[$0.name] } }
+        if let refusal = values("refusal"), refusal[0] > 0 { return .refused }
+        let amounts = card.outputs.compactMap { port -> Amount? in
+            guard port.kind == "amount", let value = outputs[port.name]?[0] else { return nil }
+            guard let low = values("lower_bound", of: port.name)?[0], let high = values("upper_bound", of: port.name)?[0] else {
+                return Amount(name: port.name, value: value, interval: nil, unit: port.unit)
             }
-            return Amount(name: name, value: value, interval: low...max(low, high))
+            return Amount(name: port.name, value: value, interval: low...max(low, high), unit: port.unit)
         }
-        let food = zip(card.classes, outputs["class_scores"] ?? []).max { $0.1 < $1.1 }?.0
+        let food = zip(card.classes, values("class_scores") ?? []).max { $0.1 < $1.1 }?.0
         var heat: Photo?
-        if let grams = outputs["mass_map"], let columns = card.outputs.first(where: { $0.name == "mass_map" })?.shape.last {
+        if let grams = values("amount_map"), let columns = card.output("amount_map")?.shape.last {
             heat = heatMap(of: grams, columns: columns, fit: input.fit)
         }
         return .estimate(Estimate(amounts: amounts, food: food, heat: heat))

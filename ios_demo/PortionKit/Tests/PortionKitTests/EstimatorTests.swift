@@ -9,8 +9,11 @@ private struct Scale: Engine {
     var fixed: [String: [Float]] = [:]
     let runtime = "a test"
 
-    init(kind: String = "dish", format: Int = 2, outputs: [(String, [Int])] = [], classes: [String] = []) throws {
-        let ports: [[String: Any]] = ([("mass_g", [1])] + outputs).map { ["name": $0.0, "shape": $0.1] }
+    init(
+        kind: String = "dish", format: Int = 2, outputs: [(String, [Int])] = [], declared: [[String: Any]]? = nil,
+        classes: [String] = []
+    ) throws {
+        let ports: [[String: Any]] = declared ?? ([("mass_g", [1])] + outputs).map { ["name": $0.0, "shape": $0.1] }
         let inputs: [[String: Any]] = [["name": "image", "shape": [1, 2, 4, 3]], ["name": "frame_width_cm", "shape": [1]]]
         let card: [String: Any] = [
             "format_version": format, "kind": kind, "inputs": inputs, "outputs": ports, "means": ["mass_g": 1],
@@ -48,7 +51,7 @@ final class EstimatorTests: XCTestCase {
 
     func testAPlainModelHasOnlyAmountsAndItsWidthSpansTheBars() async throws {
         let found = try await estimate(Scale(), square, width: 30)
-        XCTAssertEqual(found?.amounts, [Amount(name: "mass_g", value: 60, interval: nil)])
+        XCTAssertEqual(found?.amounts, [Amount(name: "mass_g", value: 60, interval: nil, unit: "g")])
         XCTAssertNil(found?.food)
         XCTAssertNil(found?.heat)
     }
@@ -65,6 +68,25 @@ final class EstimatorTests: XCTestCase {
         XCTAssertNil(refused)
     }
 
+    func testAnOutputIsReadByItsKindAndNotByItsName() async throws {
+        let declared: [[String: Any]] = [
+            ["name": "most", "shape": [1], "kind": "upper_bound", "of": "salt"],
+            ["name": "salt", "shape": [1], "kind": "amount", "unit": "mg", "of": NSNull()],
+            ["name": "least", "shape": [1], "kind": "lower_bound", "of": "salt"],
+            ["name": "where", "shape": [1, 2, 1], "kind": "amount_map", "of": "salt"],
+            ["name": "doubt", "shape": [1], "kind": "refusal"],
+            ["name": "refusal", "shape": [1], "kind": "one that apps do not show"],
+        ]
+        var engine = try Scale(format: 3, declared: declared)
+        engine.fixed = ["salt": [5], "least": [3], "most": [7], "where": [0, 5], "doubt": [-1], "refusal": [1]]
+        let found = try await estimate(engine, square)
+        XCTAssertEqual(found?.amounts, [Amount(name: "salt", value: 5, interval: 3...7, unit: "mg")])
+        XCTAssertEqual([found?.heat?.rgba[3], found?.heat?.rgba.last], [0, 140])
+        engine.fixed["doubt"] = [1]
+        let refused = try await estimate(engine, square)
+        XCTAssertNil(refused)
+    }
+
     func testTheHeatLiesOverTheFoodOfAPortrait() async throws {
         let foodAtTheTop = grey([200, 200, 0, 0, 0, 0, 0, 0], width: 2)
         let found = try await estimate(Scale(outputs: [("mass_map", [1, 1, 2])]), foodAtTheTop)
@@ -75,7 +97,7 @@ final class EstimatorTests: XCTestCase {
 
     func testFaultsNameTheirCause() async throws {
         await assertFails("kind \"foods\"") { try Scale(kind: "foods") }
-        await assertFails("newer than this app") { try Scale(format: 3) }
+        await assertFails("newer than this app") { try Scale(format: 4) }
         await assertFails("from 5 to 200") { try await estimate(Scale(), square, width: 0.3) }
         await assertFails("outputs that its card lists") { try await estimate(Scale(outputs: [("refusal", [1])]), square) }
         var broken = try Scale()

@@ -42,6 +42,8 @@ final class PhotoTests: XCTestCase {
             subsampling(of: PixelSize(width: width, height: height), isJPEG: jpeg, for: PixelSize(width: 192, height: 144))
         }
         XCTAssertEqual([shrink(640, 480, jpeg: true), shrink(800, 1200, jpeg: true), shrink(4032, 3024, jpeg: true)], [1, 2, 8])
-        XCTAssertEqual([shrink(4032, 3024, jpeg: false), shrink(8064, 6048, jpeg: false)], [1, 2])
+        XCTAssertEqual([shrink(4032, 3024, jpeg: false), shrink(8064, 6048, jpeg: false)], [1, 1])
+        XCTAssertEqual([shrink(16320, 12240, jpeg: false), shrink(16320, 12240, jpeg: true)], [2, 8])
+        XCTAssertEqual([shrink(768, 511, jpeg: true), shrink(768, 513, jpeg: true), shrink(1536, 1027, jpeg: true)], [1, 2, 2])
     }
 }

@@ -115,7 +115,7 @@ class EstimateActivity : Activity() {
     }
 
     private fun preview(file: ByteArray): Bitmap {
-        val large = decodePhoto(file, Size(PREVIEW / 2, PREVIEW / 2))
+        val large = decodePhoto(file, Size(PREVIEW / 2, PREVIEW / 2), maxPixels = 4096L * 4096)
         fun side(length: Int) = maxOf(1, length * PREVIEW / maxOf(large.width, large.height))
         return Bitmap.createScaledBitmap(large, side(large.width), side(large.height), true)
     }
@@ -140,11 +140,10 @@ class EstimateActivity : Activity() {
         group.removeAllViews()
         group.showIf(amounts.isNotEmpty())
         for (amount in amounts) {
-            val (label, unit) = LABELS[amount.name]?.let { getString(it.first) to it.second } ?: (amount.name to "")
             group.add(layout).apply {
-                put(R.id.label, label)
-                put(R.id.value, "${figure(amount.value)} $unit")
-                put(R.id.range, amount.interval?.let { "${figure(it.start)}–${figure(it.endInclusive)} $unit" })
+                put(R.id.label, LABELS[amount.name]?.let { getString(it) } ?: amount.name)
+                put(R.id.value, "${figure(amount.value)} ${amount.unit}")
+                put(R.id.range, amount.interval?.let { "${figure(it.start)}–${figure(it.endInclusive)} ${amount.unit}" })
                 finish(amount)
             }
         }
@@ -160,12 +159,12 @@ class EstimateActivity : Activity() {
         const val HAS_PHOTO = "has_photo"
         val MACROS = setOf("fat_g", "carb_g", "protein_g")
         val LABELS = mapOf(
-            "mass_g" to (R.string.mass_g to "g"),
-            "volume_ml" to (R.string.volume_ml to "mL"),
-            "energy_kcal" to (R.string.energy_kcal to "kcal"),
-            "fat_g" to (R.string.fat_g to "g"),
-            "carb_g" to (R.string.carb_g to "g"),
-            "protein_g" to (R.string.protein_g to "g"),
+            "mass_g" to R.string.mass_g,
+            "volume_ml" to R.string.volume_ml,
+            "energy_kcal" to R.string.energy_kcal,
+            "fat_g" to R.string.fat_g,
+            "carb_g" to R.string.carb_g,
+            "protein_g" to R.string.protein_g,
         )
     }
 }

@@ -8,18 +8,20 @@ import android.graphics.ImageDecoder
 import java.io.IOException
 import java.nio.ByteBuffer
 import kotlin.math.max
+import kotlin.math.min
+import kotlin.math.round
 
-private const val SPARE = 2 // times the size needed that a shortcut keeps, to leave the filter its work
-private const val MAX_PIXELS = 4096L * 4096
+private const val SPARE = 2 // times the size needed that a JPEG's decoder keeps, to leave the filter its work
+private const val MAX_PIXELS = 8192L * 8192
 
-/** A photo's file as an upright bitmap, with enough pixels to be shrunk into [size]. */
+/** A photo's file as an upright bitmap, with enough pixels to be shrunk into [size], and at most [maxPixels]. */
 @Throws(IOException::class)
-fun decodePhoto(file: ByteArray, size: Size): Bitmap = try {
+fun decodePhoto(file: ByteArray, size: Size, maxPixels: Long = MAX_PIXELS): Bitmap = try {
     ImageDecoder.decodeBitmap(ImageDecoder.createSource(halvable(file, size))) { decoder, info, _ ->
         val photo = Size(info.size.width, info.size.height)
         // A JPEG's decoder averages when it shrinks. Others may skip pixels, so they shrink only to fit in memory.
         var shrink = if (info.mimeType == "image/jpeg") jpegShrink(photo, size) else 1
-        while (photo.width.toLong() * photo.height > MAX_PIXELS * shrink * shrink) shrink *= 2
+        while (photo.width.toLong() * photo.height > maxPixels * shrink * shrink) shrink *= 2
         decoder.allocator = ImageDecoder.ALLOCATOR_SOFTWARE
         decoder.setTargetColorSpace(ColorSpace.get(ColorSpace.Named.SRGB))
         decoder.setTargetSampleSize(shrink)
@@ -28,8 +30,11 @@ fun decodePhoto(file: ByteArray, size: Size): Bitmap = try {
     throw IOException("That file cannot be read as a photo.", error)
 }
 
-private fun jpegShrink(photo: Size, size: Size) =
-    (max(photo.long / size.width, photo.short / size.height) / SPARE).coerceIn(1, 8).takeHighestOneBit()
+private fun jpegShrink(photo: Size, size: Size): Int {
+    val scale = SPARE * min(size.width.toDouble() / photo.long, size.height.toDouble() / photo.short)
+    fun spare(side: Int) = side / max(1, round(side * scale).toInt()) // a tie rounds to the even number
+    return min(spare(photo.width), spare(photo.height)).coerceIn(1, 8).takeHighestOneBit()
+}
 
 /**
  * Asked to halve a JPEG with an odd side, ImageDecoder decodes it whole and scales it coarsely. The file's last blocks
@@ -47,13 +52,12 @@ private fun halvable(file: ByteArray, size: Size): ByteBuffer {
     return ByteBuffer.wrap(file.copyOf()).putShort(at + 5, even(photo.height)).putShort(at + 7, even(photo.width))
 }
 
-/** In sRGB, with transparency as black. */
-internal fun Bitmap.opaquePixels(): IntArray {
-    val readable = if (config == Bitmap.Config.HARDWARE) copy(Bitmap.Config.ARGB_8888, false) else this
-    val opaque = if (!hasAlpha()) readable else Bitmap.createBitmap(width, height, Bitmap.Config.ARGB_8888).also {
-        it.density = readable.density
-        it.eraseColor(Color.BLACK)
-        Canvas(it).drawBitmap(readable, 0f, 0f, null)
-    }
+/** A part of it in sRGB, with transparency as black. */
+internal fun Bitmap.opaquePixels(left: Int, top: Int, width: Int, height: Int): IntArray {
+    if (!hasAlpha()) return IntArray(width * height).also { getPixels(it, 0, width, left, top, width, height) }
+    val opaque = Bitmap.createBitmap(width, height, Bitmap.Config.ARGB_8888)
+    opaque.density = density
+    opaque.eraseColor(Color.BLACK)
+    Canvas(opaque).drawBitmap(this, -left.toFloat(), -top.toFloat(), null)
     return IntArray(width * height).also { opaque.getPixels(it, 0, width, 0, 0, width, height) }
 }

@@ -22,12 +22,18 @@ internal class Fit(val photo: Size, val frame: Size) {
     val left = (frame.width - width) / 2
     val top = (frame.height - height) / 2
 
-    /** From the upright photo's opaque ARGB pixels to the model's input: RGB bytes, row by row. */
-    fun apply(argb: IntArray): ByteArray {
-        val row = photo.width
-        val columns =
-            if (turned) resample(argb, (photo.height - 1) * row, -row, 1, photo.long, photo.short, width)
-            else resample(argb, 0, 1, row, photo.long, photo.short, width)
+    /** The model's input: RGB bytes, row by row. [argb] gives a part of the upright photo as opaque pixels. */
+    fun apply(argb: (left: Int, top: Int, width: Int, height: Int) -> IntArray): ByteArray {
+        val long = photo.long
+        val columns = IntArray(width * photo.short)
+        val most = max(1, STRIP / long)
+        for (first in 0 until photo.short step most) {
+            val lines = min(most, photo.short - first)
+            val strip =
+                if (turned) resample(argb(first, 0, lines, long), (long - 1) * lines, -lines, 1, long, lines, width)
+                else resample(argb(0, first, long, lines), 0, 1, long, long, lines, width)
+            for (x in 0 until width) strip.copyInto(columns, x * photo.short + first, x * lines, (x + 1) * lines)
+        }
         val rgb = ByteArray(3 * frame.width * frame.height)
         resample(columns, 0, 1, photo.short, photo.short, width, height).forEachIndexed { n, pixel ->
             val at = 3 * ((top + n / width) * frame.width + left + n % width)
@@ -37,6 +43,7 @@ internal class Fit(val photo: Size, val frame: Size) {
     }
 }
 
+private const val STRIP = 1024 * 1024 // pixels on the heap at once, which would not hold a large photo
 private const val BITS = 22 // of the filter's fixed-point weights, as in training
 
 private fun rounded(dividend: Int, divisor: Int) = max(1, (2 * dividend + divisor) / (2 * divisor))

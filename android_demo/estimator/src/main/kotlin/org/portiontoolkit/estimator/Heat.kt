@@ -12,14 +12,14 @@ private val COLOURS = listOf(intArrayOf(64, 32, 160), intArrayOf(240, 64, 96), i
 internal fun heatMap(grams: FloatArray, columns: Int, fit: Fit): Bitmap {
     val width = ceil(LONG_SIDE * fit.photo.width / fit.photo.long).toInt()
     val height = ceil(LONG_SIDE * fit.photo.height / fit.photo.long).toInt()
-    val patch = fit.frame.width.toFloat() / columns
+    val rows = grams.size / columns
     val most = max(1f, grams.max())
     val pixels = IntArray(width * height) { n ->
         val right = (n % width + 0.5f) / width
         val down = (n / width + 0.5f) / height
-        val column = (fit.left + (if (fit.turned) 1 - down else right) * fit.width) / patch
-        val row = (fit.top + (if (fit.turned) right else down) * fit.height) / patch
-        val level = between(row - 0.5f, grams.size / columns) { r ->
+        val column = (fit.left + (if (fit.turned) 1 - down else right) * fit.width) * columns / fit.frame.width
+        val row = (fit.top + (if (fit.turned) right else down) * fit.height) * rows / fit.frame.height
+        val level = between(row - 0.5f, rows) { r ->
             between(column - 0.5f, columns) { c -> grams[r * columns + c] / most }
         }
         fun channel(k: Int) = between(2 * level, COLOURS.size) { COLOURS[it][k].toFloat() }.toInt()

@@ -10,7 +10,7 @@ import org.pytorch.executorch.Module
 import org.pytorch.executorch.Tensor
 
 /** One quantity, such as `mass_g` or `energy_kcal`, with its 90% interval if the model gives one. */
-data class Amount(val name: String, val value: Float, val interval: ClosedFloatingPointRange<Float>?)
+data class Amount(val name: String, val value: Float, val interval: ClosedFloatingPointRange<Float>?, val unit: String)
 
 sealed interface Answer {
     /** [food] is the likeliest class, and [heat] a picture of where the grams are, if the model has them. */
@@ -54,17 +54,16 @@ class PortionEstimator(model: File, threads: Int = 0) : Closeable {
     fun estimate(upright: Bitmap, frameWidthCm: Float = 0f): Answer {
         val input = prepare(upright, frameWidthCm)
         val outputs = run(input)
-        fun single(name: String) = outputs[name]?.single()
-        if ((single("refusal") ?: 0f) > 0) return Answer.Refused
+        fun values(kind: String, of: String? = null) = card.output(kind, of)?.let { outputs.getValue(it.name) }
+        if ((values("refusal")?.single() ?: 0f) > 0) return Answer.Refused
         return Answer.Estimate(
-            amounts = card.quantities.map { name ->
-                val interval = single("${name}_low")?.rangeTo(outputs.getValue("${name}_high").single())
-                Amount(name, outputs.getValue(name).single(), interval)
+            amounts = card.outputs.filter { it.kind == "amount" }.map {
+                val low = values("lower_bound", it.name)?.single()
+                val high = values("upper_bound", it.name)?.single()
+                Amount(it.name, outputs.getValue(it.name).single(), high?.let { end -> low?.rangeTo(end) }, it.unit)
             },
-            food = outputs["class_scores"]?.let { scores -> card.classes[scores.indices.maxBy(scores::get)] },
-            heat = card.outputs.find { it.name == "mass_map" }?.let {
-                heatMap(outputs.getValue(it.name), it.shape.last(), input.fit)
-            },
+            food = values("class_scores")?.let { scores -> card.classes[scores.indices.maxBy(scores::get)] },
+            heat = card.output("amount_map")?.let { heatMap(outputs.getValue(it.name), it.shape.last(), input.fit) },
         )
     }
 
@@ -74,7 +73,8 @@ class PortionEstimator(model: File, threads: Int = 0) : Closeable {
     internal fun prepare(upright: Bitmap, frameWidthCm: Float): Input {
         require(frameWidthCm == 0f || frameWidthCm in 5f..200f) { "Give the photo's span in cm, from 5 to 200." }
         val fit = Fit(Size(upright.width, upright.height), card.imageSize)
-        return Input(fit, fit.apply(upright.opaquePixels()), frameWidthCm * fit.frame.width / fit.width)
+        val readable = if (upright.config == Bitmap.Config.HARDWARE) upright.copy(Bitmap.Config.ARGB_8888, false) else upright
+        return Input(fit, fit.apply(readable::opaquePixels), frameWidthCm * fit.frame.width / fit.width)
     }
 
     /** The network alone. Its outputs lie in memory that the next call reuses, so they are copied under the lock. */

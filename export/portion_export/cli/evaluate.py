@@ -77,6 +77,9 @@ def main(
             print(scores.model_dump_json())
             return
         _show(scores)
+        if scores.against_model_labels:
+            show("")
+            _show(scores.against_model_labels)
         if model and find_exported(model):
             suggest("portion-predict", "PHOTO", "--model", model)
         else:
@@ -84,6 +87,8 @@ def main(
 
 
 def _show(scores: "Scores") -> None:
+    if scores.model_labelled:
+        show("Against a model's labels, not weighed ones. Any bias that the two models share is hidden.")
     show(f"{scores.photos} photos in {scores.groups} groups. In brackets: the 95% interval, from resampling groups.")
     if scores.may_include_seen:
         show("Photos that the model trained on could not be left out, so these errors may be too low: the seen.json")
@@ -105,7 +110,7 @@ def _show(scores: "Scores") -> None:
             rows.append([f"labels {band.low:.0f} to {band.high:.0f}", f"MAE {band.mae:.1f}, bias {band.bias:+.1f}", ""])
         show_table([f"{name}, {error.photos} photos", "model", "guessing the mean"], rows)
     if scores.per_food:
-        show(f"\nPer food, on the {scores.food_coverage:.0f}% of the weighed grams that it was asked about:")
+        show(f"\nPer food, on the {scores.food_coverage:.0f}% of the labelled grams that it was asked about:")
     for plates, found in scores.per_food.items():
         methods = {title: figures for name, title in _METHODS.items() if (figures := getattr(found, name))}
         rows = [[title, _figure(figures["mae"]), _figure(figures["pmae"])] for title, figures in methods.items()]

@@ -18,6 +18,7 @@ from portion_export import bundle, evaluate, export, open_model, predict
 from portion_export.gate.parity import compare
 from portion_export.gate.photos import gate_photos
 from portion_toolkit.data import read_dataset
+from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
 from portion_toolkit.inference.checkpoint import load_checkpoint
@@ -91,6 +92,15 @@ def test_it_learns_each_food_and_says_what_it_was_given(run, meals):
     assert 98 < scores.food_coverage < 100 and scores.given == ["the dataset's own names and boxes"]
     shown = command("eval", run, "--data", meals).stdout
     assert "given the dataset's own names and boxes" in shown and "plates of several" in shown
+
+
+def test_model_labelled_foods_are_scored_apart(run, meals, tmp_path):
+    dataset = read_dataset(meals)
+    marked = [replace(sample, model_labelled=len(sample.foods) > 2) for sample in dataset.samples]
+    scores = evaluate(run, data=sheet.write(tmp_path, replace(dataset, samples=marked)), split="all")
+    guessed = scores.against_model_labels
+    assert (set(scores.per_food), set(guessed.per_food)) == ({"all", "one"}, {"all", "several"})
+    assert scores.food_coverage < guessed.food_coverage and scores.given == guessed.given
 
 
 def test_the_card_knows_its_names_and_no_path(run, recipe):

@@ -8,6 +8,7 @@ import numpy as np
 
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.data import Sample, read_dataset
+from portion_toolkit.data.sample import rows_by_kind_of_label
 from portion_toolkit.data.splits import Selection, unseen
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.estimator import (
@@ -46,7 +47,8 @@ def evaluate(
 
     With `clouds`, a `portionnet` run sees each photo's cloud too, and photos without one are left out. With
     `frame_width`, a model is told each photo's `frame_width_cm`, likewise. Errors count refused photos too. A per-food
-    model is asked about what `detector` finds, or else about the dataset's own foods.
+    model is asked about what `detector` finds, or else about the dataset's own foods. Weighed and model-labelled photos
+    are scored apart.
     """
     if per_photo is not None:
         check_replaceable(Path(per_photo), ",".join(_FIRST_COLUMNS), "per-photo file")
@@ -63,31 +65,38 @@ def evaluate(
         samples = [s for s in samples if s.labels.keys() & card.means.keys() or (s.food and card.classes)]
     if not samples:
         raise InputError(f"No {split} photo in {data} has a label for {', '.join(card.quantities)}.")
-    more: dict[str, object] = {"given": estimator.uses(samples) if isinstance(estimator, ReadsSamples) else []}
+    given = estimator.uses(samples) if isinstance(estimator, ReadsSamples) else []
     if frame_width:
         samples, outputs = _answer_with_widths(estimator, samples)
     if clouds:
         samples, outputs = _answer_with_clouds(estimator, samples)
     if card.foods:
-        samples, outputs, more = _answer_foods(estimator, samples, detector, fndds)
+        labelled = with_weighed_foods(samples)
+        samples = asked(labelled, card.slots, detector, open_table(fndds))
+        given = [source_of(samples, detector)]
+        outputs = answer_samples(estimator, samples)
     elif not (frame_width or clouds):
         outputs = answer_samples(estimator, samples)
     if not all(np.isfinite(values).all() for values in outputs.values()):
         raise InputError("Some of the model's answers are not finite numbers: its file is damaged.")
     if per_photo is not None:
         write_csv(Path(per_photo), (_food_rows if card.foods else _dish_rows)(card, samples, outputs))
-    return score(card, samples, outputs).model_copy(update=more)
+
+    def scored(rows: list[int]) -> Scores:
+        some = [samples[n] for n in rows]
+        scores = score(card, some, {name: values[rows] for name, values in outputs.items()})
+        coverage = _food_coverage(some, [labelled[n] for n in rows]) if card.foods else None
+        return scores.model_copy(update={"given": given, "food_coverage": coverage})
+
+    scores, *others = map(scored, rows_by_kind_of_label(samples))
+    scores.against_model_labels = others[0] if others else None
+    return scores
 
 
-def _answer_foods(
-    estimator: Estimator, samples: list[Sample], detector: "Detector | None", fndds: str | Path | None
-) -> tuple[list[Sample], Outputs, dict[str, object]]:
-    labelled = with_weighed_foods(samples)
-    queries = asked(labelled, estimator.card.slots, detector, open_table(fndds))
+def _food_coverage(queries: Sequence[Sample], labelled: Sequence[Sample]) -> float | None:
     covered = sum(food.mass_g or 0 for sample in queries for food in sample.foods)
     total = sum(food.mass_g or 0 for sample in labelled for food in labelled_foods(sample))
-    given, coverage = [source_of(queries, detector)], 100 * covered / total if total else None
-    return queries, answer_samples(estimator, queries), {"given": given, "food_coverage": coverage}
+    return 100 * covered / total if total else None
 
 
 def _answer_with_widths(estimator: Estimator, samples: Sequence[Sample]) -> tuple[list[Sample], Outputs]:
@@ -118,7 +127,7 @@ def _food_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[
     for sample, grams in zip(samples, outputs[card.required("slot_amounts")].tolist(), strict=True):
         for food, estimate in zip(sample.foods, grams, strict=False):
             rows.append([str(sample.photo), sample.ref, food.name, food.mass_g, round(estimate, 2), food.guess_g])
-    return rows
+    return _marked(rows, [sample.model_labelled for sample in samples for _ in sample.foods])
 
 
 def _dish_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[list[object]]:
@@ -136,4 +145,10 @@ def _dish_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[
         row += [round(outputs[bound][n].item(), 2) for bound in ends]
         if card.refuses:
             row.append("refused" if outputs[card.required("refusal")][n] > 0 else "ok")
-    return rows
+    return _marked(rows, [sample.model_labelled for sample in samples])
+
+
+def _marked(rows: list[list[object]], model_labelled: Sequence[bool]) -> list[list[object]]:
+    """With a last column that says which rows are model-labelled, if any is."""
+    column = ["model_labelled", *(str(mark).lower() for mark in model_labelled)]
+    return [[*row, cell] for row, cell in zip(rows, column, strict=True)] if any(model_labelled) else rows

@@ -63,6 +63,8 @@ class Scores(BaseModel):
     per_food: dict[str, FoodError] = {}  # on "all" plates, and on those of "one" food and of "several"
     food_coverage: float | None = None  # the percentage of the weighed grams that `per_food` is about
     may_include_seen: bool = False  # an exported file has been parted from its list of seen photos
+    model_labelled: bool = False  # these figures are against a model's labels, not against weighed ones
+    against_model_labels: "Scores | None" = None  # the model-labelled photos of a set that has both kinds
 
 
 def pmae(estimate: Values, label: Values) -> float:
@@ -134,6 +136,7 @@ def score(card: Card, samples: Sequence[Sample], outputs: Outputs) -> Scores:
     return Scores(
         photos=len(samples),
         rendered=sum(sample.rendered for sample in samples),
+        model_labelled=any(sample.model_labelled for sample in samples),
         groups=len(set(groups)),
         quantities=quantities,
         class_accuracy=accuracy,

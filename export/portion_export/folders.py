@@ -1,6 +1,5 @@
-"""The folders that an export replaces. They may hold an earlier export, and nothing of anyone else's."""
+"""The folders that an export replaces. Their hidden files are kept, and any other file of a user's is refused."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from portion_export.name_table import NAMES
 from portion_export.seen import SEEN
 from portion_export.targets import TARGETS
 from portion_toolkit.errors import InputError
-from portion_toolkit.io.files import whole_folder
+from portion_toolkit.io.files import remove_files, whole_folder
 
 _FILE_BROWSERS = {".DS_Store", "Thumbs.db", "desktop.ini"}  # they leave one in any folder that they show
 
@@ -33,15 +32,16 @@ def check_ours(out: Path, target: str) -> None:
 @contextmanager
 def replacing(out: Path, target: str, passed: bool) -> Iterator[Path]:
     """Yield an empty folder, which takes the place of the target's if the block finishes. A pass clears a failure."""
-    with whole_folder(report_folder(out, target, passed).resolve()) as scratch:  # a link stays a link
+    with whole_folder(report_folder(out, target, passed), keep=_is_kept) as scratch:
         yield scratch
         check_ours(out, target)  # a conversion can take minutes
-    failed = report_folder(out, target, passed=False)
-    if passed and failed.is_symlink():
-        for name in (JSON, HTML):
-            (failed / name).unlink(missing_ok=True)
-    elif passed and failed.exists():
-        shutil.rmtree(failed)
+    if passed:
+        remove_files(report_folder(out, target, passed=False), JSON, HTML)
+
+
+def _is_kept(path: Path) -> bool:
+    """Not within a package, whose every file counts towards its checksum and goes into an app."""
+    return path.parts[0].startswith(".")
 
 
 def _has_report(folder: Path) -> bool:
@@ -56,12 +56,10 @@ def _foreign(folder: Path, ours: set[str]) -> Iterator[str]:
     parents = {parent for name in ours for parent in Path(name).parents}
     for entry in sorted(folder.rglob("*")):
         path = entry.relative_to(folder)
-        if entry.is_symlink():
-            yield path.as_posix()
-        elif entry.is_dir():
-            if path not in parents:
-                yield path.as_posix()
-        elif path.as_posix() not in ours and not _is_litter(entry):
+        if _is_kept(path):
+            continue
+        expected = path in parents if entry.is_dir() else path.as_posix() in ours or _is_litter(entry)
+        if entry.is_symlink() or not expected:
             yield path.as_posix()
 
 

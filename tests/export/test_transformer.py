@@ -1,5 +1,6 @@
 """A vision transformer that no recipe builds goes through every target, by what its plan and its ports declare."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -122,7 +123,8 @@ def test_onnx_multiplies_the_trained_codes_in_eight_bits(tiny, exports):
 
 
 def test_xnnpack_takes_the_rounding_with_the_products(tiny, exports):
-    assert not [name for name in exports[1]["executorch"].operators.off_accelerator if "quant" in name]
+    portable = " ".join(exports[1]["executorch"].operators.off_accelerator)
+    assert not re.search("quant|qparams|squeeze", portable)
     stored = (exports[0] / "executorch/model.pte").read_bytes()
     assert all(int8_weight(layer.weight)[0].numpy().tobytes() in stored for layer in linear_layers(tiny))
 

@@ -5,7 +5,9 @@ from pathlib import Path
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+from executorch.exir.dialects._ops import ops
 from torch import Tensor, nn
+from torch.fx.passes.infra.pass_base import PassResult
 from torch.nn import functional as F
 
 from portion_export.quantize import network_for
@@ -31,6 +33,23 @@ class _DynamicLinear(nn.Module):
         return F.linear(rounded, self.weight(), self.bias)
 
 
+def _copies_as_views(module: torch.fx.GraphModule) -> PassResult:
+    """XNNPACK has no expand or squeeze. Left as they are, they cut each attention layer into slow pieces."""
+    aten = ops.edge.aten
+    for node in list(module.graph.nodes):
+        if node.target in (aten.expand_copy.default, aten.squeeze_copy.dims):
+            source = node.args[0]
+            before, after = (each.meta["val"].shape for each in (source, node))
+            if before == after:
+                node.replace_all_uses_with(source)
+                module.graph.erase_node(node)
+            elif before.numel() == after.numel():
+                node.target = aten.view_copy.default
+                node.args = (source, list(after))
+    module.recompile()
+    return PassResult(module, True)
+
+
 def _form(source: ExportSource, precision: Precision) -> Form:
     if precision in ("fp16", "fp32"):
         return Form(activations=torch.float16 if precision == "fp16" else torch.float32)
@@ -43,6 +62,7 @@ def convert(source: ExportSource, precision: Precision, metadata: dict[str, str]
     network = network_for(source, _form(source, precision))
     lowered = to_edge_transform_and_lower(
         torch.export.export(network, network.example),
+        transform_passes=[] if source.plan.scheme == "static" else [_copies_as_views],
         partitioner=[XnnpackPartitioner()],
         # With dimension orders, the kernel that turns the photo's bytes into floats takes a quarter of the whole time.
         compile_config=EdgeCompileConfig(_check_ir_validity=False, _skip_dim_order=True),

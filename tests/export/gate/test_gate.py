@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,15 @@ import torch
 from executorch.backends.xnnpack.partition.config.generic_node_configs import AddConfig
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
-from conftest import SmallBody, command
+from conftest import SmallBody, command, draw_plates
 from portion_export import exporting, open_model
 from portion_export.benchmark.timing import Timing
 from portion_export.gate import attempt as gate
-from portion_export.gate.photos import CHECK_PICTURES
+from portion_export.gate.photos import CHECK_PICTURES, gate_photos
 from portion_export.run_source import source_of
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card, dish_ports
+from portion_toolkit.data import read_dataset
 from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.io.photo import find_photos, load_photo
 from portion_toolkit.models.mobile import Mobile, normalise
@@ -121,6 +123,13 @@ def test_a_damaged_file_ships_nothing(run, tmp_path, target, damage):
     written = {path.relative_to(tmp_path): data for path, data in contents(tmp_path).items() if path.name != ".lock"}
     assert set(written) == {Path(f"{target}.failed", name) for name in ("report.json", "report.html")}
     assert not any(str(tmp_path).encode() in data for data in written.values())
+    page = written[Path(f"{target}.failed/report.html")].decode()
+    assert ("was checked" in page, "none of its answers were compared" in page) == (
+        damage is not cut_short,
+        damage is cut_short,
+    )
+    assert 0 < page.split("<dl>")[0].count("<li>") <= len({name.partition(",")[0] for name in failed})
+    assert (report["latency"] is None) == (damage is cut_short or target == "coreml")
 
 
 def test_a_failure_leaves_the_earlier_export_and_a_pass_clears_the_failure(run, tmp_path):
@@ -136,7 +145,8 @@ def test_auto_falls_back_and_says_why(run, tmp_path):
     status, report = run("onnx", "auto", bad_ranges)
     assert (status, report["precision"], list(report["rejected"])) == (0, "w8", ["int8"])
     assert "mean drift" in report["rejected"]["int8"][0]
-    assert "mean drift" in (tmp_path / "onnx/report.html").read_text().split("failed first")[1]
+    top = (tmp_path / "onnx/report.html").read_text().split("<dl>")[0]
+    assert "mean drift" in top.split("int8 failed first, so this file is w8")[1]
 
 
 def test_far_slower_than_float_fails(run, monkeypatch):
@@ -225,3 +235,21 @@ def test_ranges_that_are_fitted_after_training_keep_the_answers_and_pass_in_int8
     for name in ("mass_g", "class_scores"):
         torch.testing.assert_close(model(pixels)[name], before[name], rtol=0.02, atol=0)
     assert run("onnx", "int8")[0] == 0
+
+
+def test_five_real_photos_that_drift_fail_among_the_rendered_ones(small, tmp_path):
+    real = read_dataset(draw_plates(tmp_path / "plates", 5)).samples
+    samples = [replace(sample, labels={}) for sample in real] + gate_photos(tmp_path, small.card, None)
+    checker = gate.Gate(source_of(small), small, samples)
+    checker.reference["mass_g"][:5] /= 1.08
+    report, _ = checker.attempt("onnx", "fp32", tmp_path)
+    assert (report.real_photos, report.rendered_photos) == (5, 48)
+    assert report.failures and all("on the real photos alone" in failure for failure in report.failures)
+
+
+def test_a_file_that_is_a_little_slower_than_float_ships_and_reads_as_passed(run, tmp_path, monkeypatch):
+    times = [Timing(median_ms=ms, lower_quartile_ms=ms, p95_ms=ms) for ms in (299, 283)]
+    monkeypatch.setattr(gate, "time_together", lambda *_, **__: times)
+    status, report = run("onnx", "auto")
+    assert (status, report["precision"], report["latency"]["exported"]["median_ms"]) == (0, "int8", 299)
+    assert "Passed:</span>\n1.06 times the float export" in (tmp_path / "onnx/report.html").read_text()

@@ -1,5 +1,9 @@
 """The evaluator against torch, one operation at a time, each through a saved package."""
 
+import gc
+import weakref
+from collections import defaultdict
+
 import coremltools as ct
 import numpy as np
 import pytest
@@ -202,4 +206,28 @@ def test_a_mac_hands_the_package_and_an_image_to_apples_runtime(starter_exports,
     monkeypatch.setattr("platform.system", lambda: "Darwin")
     monkeypatch.setattr(ct.models, "MLModel", FakeRuntime)
     runner = open_model(starter_exports / "coreml")
-    assert runner.real_runtime and runner(np.zeros((144, 192, 3), np.uint8), 30)["mass_g"] == [222]
+    width, height = runner.card.image_size
+    assert runner.real_runtime and runner(np.zeros((height, width, 3), np.uint8), 30)["mass_g"] == [width + 30]
+
+
+def test_what_apples_runtime_is_handed_is_never_freed(starter_exports, monkeypatch):
+    """It lets go of its inputs later, on a thread that must not be the one to free them."""
+    handed = []
+
+    class FakeRuntime:
+        def __init__(self, path, compute_units):
+            pass
+
+        def predict(self, inputs):
+            handed.extend(weakref.ref(value) for value in inputs.values())
+            return defaultdict(lambda: inputs["frame_width_cm"] + inputs["image"].getpixel((0, 0))[0])
+
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr(ct.models, "MLModel", FakeRuntime)
+    runner = open_model(starter_exports / "coreml")
+    width, height = runner.card.image_size
+    assert [runner(np.full((height, width, 3), n, np.uint8), 10 * n)["mass_g"] for n in (1, 2)] == [[11], [22]]
+    del runner
+    gc.collect()
+    alive = [reference() for reference in handed]
+    assert all(value is not None for value in alive) and len(set(map(id, alive))) == 2

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from portion_export import evaluate, open_model
+from portion_export.run_source import source_of
 from portion_toolkit.clouds.adding import add_clouds
 from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.training import MobileRecipe, PortionNetRecipe, train
@@ -42,7 +43,7 @@ def run(data: Path, folder: Path, arm: str) -> None:
             "RGB+PC" if clouds else "RGB",
             *test,
             val,
-            f"{model.shipped_parameters / 1e6:.2f}M",
+            f"{source_of(model).parameters / 1e6:.2f}M",
             f"{minutes:.0f}",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -43,6 +43,7 @@ def main(
     with running():
         from portion_export.exporting import export
         from portion_export.folders import report_folder
+        from portion_export.name_table import NAMES
 
         reports = export(
             model,
@@ -65,7 +66,7 @@ def main(
                 suggest("portion-export", model, "--target", failed.target, *checked_on, "--out", out)
             raise typer.Exit(1)
         shipped = out / reports[0].target / TARGETS[reports[0].target].file
-        foods = ["--foods", "foods.json"] if "food_mass_g" in reports[0].drift else []
+        foods = ["--foods", "foods.json"] if shipped.with_name(NAMES).exists() else []
         suggest("portion-predict", "PHOTO", "--model", shipped, *foods)
 
 

@@ -15,7 +15,7 @@ def dish():
 
 
 def per_food():
-    inputs, outputs = food_ports(SIZE, 3, 2)
+    inputs, outputs = food_ports(SIZE, 3, 2, patch=14)
     foods = Foods(trained_on="", mean_g=1, names={"rice": Name(embedding=[0, 1])})
     ports = {"inputs": inputs, "outputs": outputs}
     return Card(kind="foods", recipe="any", architecture={}, means={"mass_g": 1}, foods=foods, **ports)

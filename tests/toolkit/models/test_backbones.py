@@ -39,7 +39,7 @@ def test_one_line_adds_a_backbone_of_another_family(tiny_teacher, tmp_path, monk
     monkeypatch.setitem(BACKBONES, "mnasnet_100", Backbone(fine=(3, 4), coarse=5))
     train(data, tmp_path / "run", init="imagenet", recipe=recipe)
     model = open_model(tmp_path / "run")
-    assert model.has_ranges and model.card.architecture["encoder"] == "mnasnet_100"
+    assert model.model.body.has_ranges and model.card.architecture["encoder"] == "mnasnet_100"
 
 
 class Missing(RemoteEntryNotFoundError):

@@ -27,7 +27,7 @@ seeded = settings(derandomize=True, max_examples=25, deadline=None)
 
 
 def card_with(**parts):
-    inputs, outputs = food_ports(SIZE, SLOTS, 4)
+    inputs, outputs = food_ports(SIZE, SLOTS, 4, patch=14)
     shape = {"encoder": "test_vit", "width": 16, "layers": 2, "boxes": True, "densities": True} | parts
     foods = Foods(trained_on="", mean_g=80, names={"rice": Name(embedding=[1, 0, 0, 0], density=(0.6, 0.9))})
     ports = {"inputs": inputs, "outputs": outputs}

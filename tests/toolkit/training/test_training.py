@@ -158,7 +158,7 @@ def test_from_imagenet_in_plain_float_then_in_int8(few, quick, tiny_teacher, tmp
     monkeypatch.setattr(mobile, "INT8_COST_LIMIT", 100)  # one validation photo cannot measure it
     small = {"width": 32, "image_size": (128, 96), "image_teacher": tiny_teacher, "teacher_epochs": 2}
     card = train(few, tmp_path / "run", init="imagenet", recipe=replace(quick, quantization_aware=False, **small))
-    assert open_model(tmp_path / "run").has_ranges and card.training["int8_stage_kept"]
+    assert open_model(tmp_path / "run").model.body.has_ranges and card.training["int8_stage_kept"]
     assert open_model(tmp_path / "run").card.image_size == (128, 96) and len(card.training_data) == 1
     assert set(card.seen.train) < {sample.fingerprint for sample in read_dataset(few).samples}
     assert card.seen != Seen() and card.pretrained[0].licence == "apache-2.0"

@@ -20,7 +20,6 @@ FRAME_WIDTH = "frame_width_cm"
 FOOD_MASS = "food_mass_g"
 OWNERSHIP = "ownership"
 FOOD_INPUTS = ("food_names", "food_boxes", "food_densities", "food_present")
-FOOD_PATCH = 14  # the side of a cell of the ownership map, in pixels
 CARD_KEY = "portion_card"  # the metadata entry, or in ExecuTorch the method, that holds the card in an exported file
 
 
@@ -224,12 +223,12 @@ def dish_ports(
     return inputs, outputs
 
 
-def food_ports(size: tuple[int, int], slots: int, embedding: int) -> tuple[list[Port], list[Output]]:
+def food_ports(size: tuple[int, int], slots: int, embedding: int, patch: int) -> tuple[list[Port], list[Output]]:
     """The inputs and outputs of a per-food model."""
     inputs, outputs = dish_ports(size, ["mass_g"], [])
     for name, shape in zip(FOOD_INPUTS, ([embedding], [4], [2], []), strict=True):
         inputs.append(Port(name=name, shape=[1, slots, *shape]))
-    grams = _mass_map(size, FOOD_PATCH)
+    grams = _mass_map(size, patch)
     outputs.append(Output(name=FOOD_MASS, shape=[1, slots], kind="slot_amounts", unit="g", of="mass_g"))
     outputs.append(Output(name=OWNERSHIP, shape=[1, slots + 1, *grams.shape[1:]], kind="ownership"))
     return inputs, [*outputs, grams]

@@ -49,14 +49,6 @@ class Checkpoint:
             self.model.to(best_device())
 
     @property
-    def shipped_parameters(self) -> int:
-        return self.model.shipped_parameters
-
-    @property
-    def has_ranges(self) -> bool:
-        return self.model.has_ranges
-
-    @property
     def takes_clouds(self) -> bool:
         return self.model.takes_clouds
 

@@ -19,19 +19,9 @@ class Model(nn.Module):
         return ExportPlan()
 
     @property
-    def has_ranges(self) -> bool:
-        """Whether its activations have fixed int8 ranges."""
-        return False
-
-    @property
     def takes_clouds(self) -> bool:
         """Whether it can be given a point cloud after the card's inputs."""
         return False
-
-    @property
-    def shipped_parameters(self) -> int:
-        """How many an exported file holds."""
-        return sum(parameter.numel() for parameter in self.parameters())
 
 
 def build_model(card: Card) -> Model:

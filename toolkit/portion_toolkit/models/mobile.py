@@ -209,10 +209,6 @@ class Mobile(FoodFinder):
     def export_plan(self) -> ExportPlan:
         return ExportPlan(body=("body",), scheme="static", pixel_zero=PIXEL_ZERO, pixel_scale=PIXEL_SCALE)
 
-    @property
-    def has_ranges(self) -> bool:
-        return self.body.has_ranges
-
     @torch.no_grad()
     def look(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """`Head.shares`, and each patch's log odds of food [B, 1, h, w], for [B, 3, H, W] on 0..255 of any size."""

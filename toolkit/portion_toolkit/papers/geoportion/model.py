@@ -11,13 +11,14 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from portion_toolkit.artifact.card import FOOD_MASS, FOOD_PATCH, MASS_MAP, OWNERSHIP, Card
+from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP, Card
 from portion_toolkit.models.base import Model
 from portion_toolkit.models.encoders import Encoders, planar
 from portion_toolkit.models.layers import softplus
 from portion_toolkit.models.pointnet import mlp
 from portion_toolkit.quantization.plan import ExportPlan
 
+PATCH = 14  # the side of a cell of its maps, in pixels
 ANY_DENSITY = (0.1, 1.5)  # g/mL, for a food that comes without a range
 _HEADS = 8
 _GEOMETRY = 9  # numbers that place a patch against a box
@@ -126,7 +127,7 @@ class Head(nn.Module):
         assert card.foods is not None
         self.shape = shape = Architecture.model_validate(card.architecture)
         self.structured, self.mean_g, width = shape.ownership, card.foods.mean_g, shape.width
-        self.grid = rows, columns = card.image_size[1] // FOOD_PATCH, card.image_size[0] // FOOD_PATCH
+        self.grid = rows, columns = card.image_size[1] // PATCH, card.image_size[0] // PATCH
         y, x = torch.meshgrid((torch.arange(rows) + 0.5) / rows, (torch.arange(columns) + 0.5) / columns, indexing="ij")
         self.register_buffer("places", torch.stack([x.flatten(), y.flatten()], 1), persistent=False)
         self.register_buffer("centre", torch.zeros(channels))  # with `gain`, it standardises the tokens
@@ -194,7 +195,7 @@ class GeoPortion(Model):
     def __init__(self, card: Card, encoders: Sequence[nn.Module] = (), dropout: float = 0.0) -> None:
         super().__init__()
         name = Architecture.model_validate(card.architecture).encoder
-        self.encoders = Encoders([name], card.image_size, FOOD_PATCH, encoders)
+        self.encoders = Encoders([name], card.image_size, PATCH, encoders)
         self.head = Head(card, self.encoders.width, dropout)
 
     def export_plan(self) -> ExportPlan:

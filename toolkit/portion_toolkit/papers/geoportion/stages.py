@@ -19,7 +19,7 @@ from portion_toolkit.io.photo import upright_size
 from portion_toolkit.meals.nutrients import open_table
 from portion_toolkit.models.encoders import planar
 from portion_toolkit.models.finder import FoodFinder
-from portion_toolkit.papers.geoportion.model import Architecture, GeoPortion, Head, Slots, Weighed
+from portion_toolkit.papers.geoportion.model import PATCH, Architecture, GeoPortion, Head, Slots, Weighed
 from portion_toolkit.papers.geoportion.recipe import GeoPortionRecipe
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.describe import Setup, Splits
@@ -88,7 +88,7 @@ class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
             card.limits.append("It trained without boxes, so it ignores them and goes by each food's name.")
         card.architecture = shape.model_dump()
         _describe_names(card, foods, fresh=start is None)
-        card.inputs, card.outputs = food_ports(card.image_size, recipe.slots, _embedding_size(card))
+        card.inputs, card.outputs = food_ports(card.image_size, recipe.slots, _embedding_size(card), PATCH)
         self.model = GeoPortion(card, encoders, _DROPOUT)
         if start:
             self.model.load_state_dict(start.model.state_dict())

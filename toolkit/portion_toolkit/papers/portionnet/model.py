@@ -83,10 +83,6 @@ class PortionNet(Model):
     def takes_clouds(self) -> bool:
         return self.teacher is not None
 
-    @property
-    def shipped_parameters(self) -> int:
-        return sum(p.numel() for name, p in self.named_parameters() if not name.startswith("teacher."))
-
     def estimate(self, rgb: Tensor, geometry: Tensor) -> tuple[Tensor, Tensor | None]:
         """Each side's first token, which stands for all of it, counts as much as its others together."""
         attended = (self.to_geometry(rgb, geometry), self.to_rgb(geometry, rgb))

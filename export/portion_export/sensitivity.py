@@ -22,7 +22,7 @@ def spared_layers(
     """Those that do the most harm for their size, until the rest is harmless. `means` has the outputs that count."""
     if not (layers and means):
         return set()
-    weights = [layer.weight for layer in layers.values()]
+    weights = {f"{name}.weight": layer.weight for name, layer in layers.items()}
     harm = dict(zip(layers, _harms(module, weights, probes, means), strict=True))
     sizes = {name: layer.weight.numel() for name, layer in layers.items()}
     spared = set()
@@ -37,15 +37,16 @@ def spared_layers(
 
 
 def _harms(
-    module: nn.Module, weights: list[Tensor], probes: Iterable[tuple[Tensor, ...]], means: Mapping[str, float]
+    module: nn.Module, weights: dict[str, Tensor], probes: Iterable[tuple[Tensor, ...]], means: Mapping[str, float]
 ) -> list[float]:
     """For each weight, the mean square of what rounding it alone does to the answers, to first order."""
-    errors = [_rounding_error(weight) for weight in weights]
+    errors = [_rounding_error(weight) for weight in weights.values()]
     changes = []
+    trainable = {name: weight.detach().requires_grad_() for name, weight in weights.items()}  # even if it is frozen
     for inputs in probes:
-        outputs = module(*inputs)
+        outputs = torch.func.functional_call(module, trainable, inputs)
         answer = torch.stack([outputs[name] / mean for name, mean in means.items()]).mean()
-        slopes = torch.autograd.grad(answer, weights, materialize_grads=True)
+        slopes = torch.autograd.grad(answer, list(trainable.values()), materialize_grads=True)
         changes.append([float((slope * error).sum()) for slope, error in zip(slopes, errors, strict=True)])
     return torch.tensor(changes).square().mean(0).tolist()
 

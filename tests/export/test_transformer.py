@@ -10,6 +10,7 @@ import pytest
 import torch
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import nn
+from torch.nn import functional as F
 
 from portion_export import open_model, predict, source
 from portion_export.exporting import export_source, precisions_to_try
@@ -58,7 +59,9 @@ class Transformer(Model):
         return ExportPlan(body=("backbone", "neck"), scheme="dynamic", known_failures=VIT_FAILURES)
 
     def forward(self, image, frame_width_cm):
-        read = 0.3 * self.head(self.neck(self.backbone(planar(image)))[:, 1:])
+        tokens = self.backbone(planar(image))[:, :]  # a whole slice is an alias
+        read = 0.3 * self.head(self.neck(tokens)[:, 1:])
+        read = F.linear(read, self.mix * self.mix)  # weights that are worked out from constants
         read = read @ (self.mix + 0.01 * read[:, :3])  # a product of activations, which must not make the head fp16
         grams = (1e4 + frame_width_cm[:, None]) * read[..., 0].exp()  # their sum is past fp16's range
         mass = grams.sum(1)
@@ -135,7 +138,7 @@ def test_core_ml_keeps_the_codes_and_runs_only_the_body_in_half(tiny, exports):
     for codes, layer in zip(found, linear_layers(tiny), strict=True):
         assert np.array_equal(codes, int8_weight(layer.weight)[0])
     in_float32 = Counter(exports[1]["coreml"].operators.off_accelerator)
-    assert [in_float32[name] for name in ("linear", "matmul", "layer_norm", "transpose", "gelu")] == [1, 1, 0, 0, 0]
+    assert [in_float32[name] for name in ("linear", "matmul", "layer_norm", "transpose", "gelu")] == [2, 1, 0, 0, 0]
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -169,6 +169,7 @@ OPERATIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "split": _split,
     "sqrt": lambda x: x.sqrt(),
     "squeeze": lambda x, axes: x.squeeze(axes.tolist()),
+    "stack": lambda values, axis: torch.stack(values, int(axis)),
     "sub": lambda x, y: x - y,
     "transpose": lambda x, perm: x.permute(perm.tolist()),
     "upsample_bilinear": _upsample_bilinear,

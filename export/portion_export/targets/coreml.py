@@ -13,6 +13,7 @@ from portion_export.source import ExportSource
 from portion_export.targets import Precision
 
 _BODY = "body"
+_DECOMPOSITIONS = {torch.ops.aten.alias.default: lambda x: x.view(x.shape)}  # coremltools has no alias
 
 
 def convert(source: ExportSource, precision: Precision, metadata: dict[str, str], path: Path) -> None:
@@ -35,7 +36,7 @@ def convert(source: ExportSource, precision: Precision, metadata: dict[str, str]
 
 
 def _converted(network: Network, source: ExportSource, in_half: bool) -> ct.models.MLModel:
-    program = torch.export.export(network, network.example).run_decompositions({})
+    program = torch.export.export(network, network.example).run_decompositions(_DECOMPOSITIONS)
     for node in program.graph.nodes:
         # Of all that is known about a node, only its stack trace reaches the operations that are made from it.
         paths = (path for path, _ in node.meta.get("nn_module_stack", {}).values())

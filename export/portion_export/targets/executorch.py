@@ -6,6 +6,7 @@ import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from executorch.exir.dialects._ops import ops
+from executorch.exir.passes.constant_prop_pass import constant_prop_pass
 from torch import Tensor, nn
 from torch.fx.passes.infra.pass_base import PassResult
 from torch.nn import functional as F
@@ -16,6 +17,8 @@ from portion_export.source import ExportSource
 from portion_export.targets import Precision
 
 _CODES = (-128, 127)
+# The rest of `_DynamicLinear`'s pattern depends on these, so it stays whole even where its input is a constant.
+_NEVER_FOLDED = {QUANTIZED.choose_qparams.tensor, QUANTIZED.dequantize_per_channel.default}
 
 
 class _DynamicLinear(nn.Module):
@@ -34,10 +37,10 @@ class _DynamicLinear(nn.Module):
 
 
 def _copies_as_views(module: torch.fx.GraphModule) -> PassResult:
-    """XNNPACK has no expand or squeeze. Left as they are, they cut each attention layer into slow pieces."""
+    """XNNPACK has no expand, squeeze or alias. Left as they are, they cut each attention layer into slow pieces."""
     aten = ops.edge.aten
     for node in list(module.graph.nodes):
-        if node.target in (aten.expand_copy.default, aten.squeeze_copy.dims):
+        if node.target in (aten.expand_copy.default, aten.squeeze_copy.dims, aten.alias_copy.default):
             source = node.args[0]
             before, after = (each.meta["val"].shape for each in (source, node))
             if before == after:
@@ -60,9 +63,15 @@ def _form(source: ExportSource, precision: Precision) -> Form:
 
 def convert(source: ExportSource, precision: Precision, metadata: dict[str, str], path: Path) -> None:
     network = network_for(source, _form(source, precision))
+    program = torch.export.export(network, network.example)
+    passes = []
+    if source.plan.scheme != "static":
+        # XNNPACK takes a linear layer only if its weights are constants, and not worked out from them.
+        program = constant_prop_pass(program, custom_skip_targets=_NEVER_FOLDED)
+        passes.append(_copies_as_views)
     lowered = to_edge_transform_and_lower(
-        torch.export.export(network, network.example),
-        transform_passes=[] if source.plan.scheme == "static" else [_copies_as_views],
+        program,
+        transform_passes=passes,
         partitioner=[XnnpackPartitioner()],
         # With dimension orders, the kernel that turns the photo's bytes into floats takes a quarter of the whole time.
         compile_config=EdgeCompileConfig(_check_ir_validity=False, _skip_dim_order=True),

@@ -66,6 +66,8 @@ def run(small, tmp_path, monkeypatch):
 def changed_weight(source, target, precision, folder):
     """Finds one layer's int8 weights in the saved bytes, and overwrites them there."""
     path = CONVERT(source, target, precision, folder)
+    if precision != "int8":  # the float file that it is timed beside
+        return path
     file = path / "Data/com.apple.CoreML/weights/weight.bin" if target == "coreml" else path
     codes = int8_weight(source.chain.convs[-1].folded()[0])[0].numpy()
     assert codes.tobytes() in file.read_bytes()

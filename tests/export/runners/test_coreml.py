@@ -152,6 +152,7 @@ CASES = [
     ("softmax", lambda x: mb.softmax(x=x, axis=1), X.softmax(1)),
     ("softplus", lambda x: mb.softplus(x=x), (X.exp() + 1).log()),
     ("sub", lambda x: mb.sub(x=CHANNEL.numpy(), y=x), CHANNEL - X),
+    ("stack", lambda x: mb.stack(values=[x, mb.abs(x=x)], axis=2), torch.stack([X, X.abs()], 2)),
     ("transpose", lambda x: mb.transpose(x=x, perm=[0, 2, 3, 1]), X.permute(0, 2, 3, 1)),
     *(
         (

@@ -162,6 +162,7 @@ def test_the_layer_that_rounding_harms_most_is_spared(portionnet, monkeypatch):
     # A unit that is never on, with huge weights: they change no answer, and leave the others no int8 levels.
     first, second = layers[name.replace("fc2", "fc1")], layers[name]
     first.bias.data[0], second.weight.data[:, 0] = -1e4, 300 * second.weight.abs().max()
+    checkpoint.model.requires_grad_(False)
     monkeypatch.setattr(sensitivity, "_DRIFT", 1.0)
     assert source_of(checkpoint).int8_layers == layers.keys()
     monkeypatch.setattr(sensitivity, "_DRIFT", 0.0)

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parents[1]
+_FOLDER = Path(__file__).parents[1] / "starters"
 
 # Each one's run folder. The first is the default.
 STARTERS = {
-    "starter": _PACKAGE / "starter",
+    "starter": _FOLDER / "base",
+    "starter-large": _FOLDER / "large",
+    "starter-tiny": _FOLDER / "tiny",
 }
 DEFAULT_STARTER = next(iter(STARTERS))
-FOOD_FINDER = "starter"  # shows the papers' recipes where the food is, so its model must be a `FoodFinder`
+FOOD_FINDER = "starter-tiny"  # shows the papers' recipes where the food is, so its model must be a `FoodFinder`

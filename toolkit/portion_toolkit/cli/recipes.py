@@ -9,7 +9,7 @@ import typer
 from portion_toolkit.artifact.starters import STARTERS
 from portion_toolkit.recipes.options import Option
 from portion_toolkit.recipes.spec import IMAGENET, Spec
-from portion_toolkit.recipes.table import RECIPES, names_where, recipes_taking
+from portion_toolkit.recipes.table import RECIPES, recipes_taking
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -35,11 +35,11 @@ def _epochs(spec: Spec) -> str:
 RecipeName: Any = Literal[tuple(RECIPES)]
 RECIPE_HELP = (
     " ".join(f"{name}: {spec.summary}." for name, spec in RECIPES.items())
-    + " Default: that of --init, or else the first that takes the options given."
+    + " Default: that of --init, or else the first that takes the teacher and the options given."
 )
 INIT_HELP = f"{', '.join(STARTERS)}, {IMAGENET} or a run folder. Default: {_for_each(lambda spec: spec.start)}."
-TEACHER_HELP = (
-    f"{', '.join(recipes_taking('--teacher'))}: A {' or '.join(names_where(lambda spec: spec.teaches))} run to distil."
+TEACHER_HELP = "A run or a starter to distil. " + " ".join(
+    f"{name}: one of {' or '.join(RECIPES[name].teachers)}." for name in recipes_taking("--teacher")
 )
 EPOCHS_HELP = f"Default: {_for_each(_epochs)}."
 BATCH_HELP = f"Photos in one pass. Default: {_for_each(lambda spec: spec.settings.batch)}."

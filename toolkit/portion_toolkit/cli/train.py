@@ -10,7 +10,7 @@ from portion_toolkit.cli.foods import Fndds, LlmBoxes, LlmConnections, LlmGrams,
 from portion_toolkit.cli.shell import Json, example, new_app, running, show, show_table, suggest
 from portion_toolkit.io.console import is_main_process, note
 from portion_toolkit.recipes.spec import IMAGENET, Spec
-from portion_toolkit.recipes.table import RECIPES, check_flags
+from portion_toolkit.recipes.table import RECIPES, check_flags, students_of
 
 if TYPE_CHECKING:
     from portion_toolkit.artifact.card import Card
@@ -39,14 +39,14 @@ def main(
     fndds: Fndds = None,
     **options: Any,
 ) -> None:
-    """Train a model that needs only a photo, taught by point clouds where there are any. The same command resumes."""
+    """Fine-tune a starter on your photos, or train another model. The same command resumes."""
     with running():
         from portion_toolkit.training.run import choose_recipe, flags_for, train
 
         given = {name: value for name, value in options.items() if value != recipes.OPTIONS[name].default}
         detector = detector_for(llm_url, llm_model, llm_boxes, llm_connections, llm_grams)
         flags = [recipes.OPTIONS[name].flag for name in given] + flags_for(teacher, detector, fndds)
-        spec = RECIPES[recipe] if recipe else choose_recipe(init, flags)
+        spec = RECIPES[recipe] if recipe else choose_recipe(init, flags, teacher)
         check_flags(spec, flags)
         if not recipe:
             note(f"Recipe: {spec.name}.")
@@ -64,7 +64,7 @@ def main(
             _show_error(card)
         if spec.exports:
             suggest("portion-export", out, "--target", "all")
-        elif spec.teaches:
+        elif students_of(spec.name):
             suggest("portion-train", *data, "--teacher", out, "--out", "runs/phone")
 
 

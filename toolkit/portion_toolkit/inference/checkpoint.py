@@ -54,7 +54,7 @@ class Checkpoint:
 
 
 class Teacher(Checkpoint, ABC):
-    """A run that another can be distilled from."""
+    """A run that can teach what it knows of the food's shape."""
 
     @property
     @abstractmethod
@@ -81,7 +81,7 @@ def as_checkpoint(card: Card, model: Model) -> Checkpoint:
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     """The card is written last: a folder that has one is finished."""
-    save_tensors(checkpoint.model.state_dict(), folder / WEIGHTS)
+    save_tensors(checkpoint.model.stored_tensors(), folder / WEIGHTS)
     write_card(folder, checkpoint.card)
 
 
@@ -90,7 +90,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     tensors = load_tensors(folder / WEIGHTS)
     try:
         model = build_model(card)
-        model.load_state_dict(tensors)
+        model.load_stored(tensors)
     except (RuntimeError, LookupError, ValueError, TypeError, AssertionError):
         raise InputError(f"{folder / WEIGHTS} does not hold the model that {CARD} describes.") from None
     return as_checkpoint(card, model)

@@ -9,6 +9,7 @@ from portion_toolkit.meals.fndds import MAIN
 
 TABLE = Path(__file__).with_suffix(".csv")
 EMBEDDINGS = Path(__file__).with_suffix(".safetensors")  # of the names, in the table's order
+ENCODER = "google/siglip2-base-patch16-224"  # that made them
 
 
 @dataclass(frozen=True, kw_only=True)

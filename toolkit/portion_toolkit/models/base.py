@@ -2,7 +2,7 @@
 
 from pkgutil import resolve_name
 
-from torch import nn
+from torch import Tensor, nn
 
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.quantization.plan import ExportPlan
@@ -22,6 +22,18 @@ class Model(nn.Module):
     def takes_clouds(self) -> bool:
         """Whether it can be given a point cloud after the card's inputs."""
         return False
+
+    @property
+    def shipped_parameters(self) -> int:
+        """How many an exported file holds."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def stored_tensors(self) -> dict[str, Tensor]:
+        """What its run folder holds."""
+        return self.state_dict()
+
+    def load_stored(self, tensors: dict[str, Tensor]) -> None:
+        self.load_state_dict(tensors)
 
 
 def build_model(card: Card) -> Model:

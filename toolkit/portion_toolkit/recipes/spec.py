@@ -30,8 +30,7 @@ class Spec:
     fine_tuning_epochs: int | None = None  # from a trained model, if they differ
     start: str = IMAGENET  # without --init: this, or a starter's name
     options: tuple[Option, ...] = ()  # of portion-train, beyond those that every recipe takes
-    takes_teacher: bool = False  # it can be given --teacher
-    teaches: bool = False  # its runs can be a --teacher. Its checkpoint is then a `Teacher`
+    teachers: tuple[str, ...] = ()  # the recipes whose runs it can be given as --teacher
     takes_foods: bool = False  # it is told which foods are on the plate, so it takes a detector and FNDDS
     exports: bool = True
 
@@ -46,7 +45,7 @@ class Spec:
     def flags(self) -> set[str]:
         """The options that it takes and that some recipes do not."""
         flags = {option.flag for option in self.options}
-        if self.takes_teacher:
+        if self.teachers:
             flags.add("--teacher")
         if self.takes_foods:
             flags.update(("--llm-url", "--fndds"))

@@ -8,6 +8,7 @@ from portion_toolkit.recipes.spec import Spec
 
 # The first is the default.
 _SPECS = (
+    "portion_toolkit.training.foodmap.recipe:SPEC",
     "portion_toolkit.training.mobile.recipe:SPEC",
     "portion_toolkit.papers.portionnet.recipe:SPEC",
     "portion_toolkit.papers.geoportion.recipe:SPEC",
@@ -32,6 +33,11 @@ def first_taking(flags: Collection[str]) -> Spec:
         return RECIPES[names[0]]
     takers = "; ".join(f"{flag} is for {' and '.join(recipes_taking(flag))}" for flag in flags)
     raise InputError(f"No recipe takes all these options: {takers}.")
+
+
+def students_of(name: str) -> list[str]:
+    """The recipes that take a run of this one as their teacher."""
+    return names_where(lambda spec: name in spec.teachers)
 
 
 def recipes_taking(flag: str) -> list[str]:

@@ -14,19 +14,19 @@ from accelerate.utils import broadcast_object_list
 
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.artifact.run_folder import CARD, PLAN, PRIVATE, WORK, locate, read_card
-from portion_toolkit.artifact.starters import STARTERS
+from portion_toolkit.artifact.starters import DEFAULT_STARTER, STARTERS
 from portion_toolkit.data import pool, read_dataset
 from portion_toolkit.data.check import usable
 from portion_toolkit.data.held_out import write_held_out
 from portion_toolkit.data.point_clouds import remembering_clouds
 from portion_toolkit.data.splits import cut
 from portion_toolkit.errors import InputError
-from portion_toolkit.inference.checkpoint import Checkpoint, Teacher, as_checkpoint, load_checkpoint, save_checkpoint
+from portion_toolkit.inference.checkpoint import Checkpoint, as_checkpoint, load_checkpoint, save_checkpoint
 from portion_toolkit.io.console import note
 from portion_toolkit.io.files import exclusive, remove_files, visible, write_text
 from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.recipes.spec import IMAGENET, Spec
-from portion_toolkit.recipes.table import check_flags, first_taking, names_where, spec_of
+from portion_toolkit.recipes.table import check_flags, first_taking, spec_of, students_of
 from portion_toolkit.training.describe import Setup, Splits, inherited_seen
 from portion_toolkit.training.device import accelerator, training_device
 from portion_toolkit.training.job import Job
@@ -58,10 +58,10 @@ def train(
     out = Path(out)
     team = accelerator()
     flags = flags_for(teacher, detector, fndds)
-    recipe = _shared_evenly(recipe or choose_recipe(init, flags).settings())
+    recipe = _shared_evenly(recipe or choose_recipe(init, flags, teacher).settings())
     spec = spec_of(recipe.name)
     check_flags(spec, flags)
-    start_folder = _locate_start(init) if init else STARTERS.get(spec.start)
+    start_folder = _start_folder(spec, init)
     teacher_folder = locate(teacher) if teacher else None
     start = _load_start(spec, start_folder) if start_folder else None
     teacher_run = _load_teacher(spec, teacher_folder) if teacher_folder else None
@@ -109,29 +109,42 @@ def flags_for(teacher: object, detector: object, fndds: object) -> list[str]:
     return [flag for flag, value in {"--teacher": teacher, "--llm-url": detector, "--fndds": fndds}.items() if value]
 
 
-def choose_recipe(init: str | Path | None, flags: Collection[str]) -> Spec:
-    """For a run that names none: that of the model that it starts from, or else the first that takes its options."""
-    if init and (folder := _locate_start(init)):
+def choose_recipe(init: str | Path | None, flags: Collection[str], teacher: str | Path | None = None) -> Spec:
+    """For a run that names none: that of its start, or else the first that takes its teacher and its options."""
+    if init and not _is_any_starter(init) and (folder := _locate_start(init)):
         return spec_of(read_card(folder).recipe)
+    if teacher and (students := students_of(read_card(locate(teacher)).recipe)):
+        return spec_of(students[0])
     return first_taking(flags)
+
+
+def _is_any_starter(init: str | Path) -> bool:
+    """As a start, the default starter's name stands for the starter of whichever recipe is trained."""
+    return str(init) == DEFAULT_STARTER and not Path(init).exists()
 
 
 def _locate_start(init: str | Path) -> Path | None:
     return None if str(init) == IMAGENET else locate(init)
 
 
+def _start_folder(spec: Spec, init: str | Path | None) -> Path | None:
+    if not init or (_is_any_starter(init) and spec.start in STARTERS):
+        return STARTERS.get(spec.start)
+    return _locate_start(init)
+
+
 def _load_start(spec: Spec, folder: Path) -> Checkpoint:
-    if (theirs := spec_of(read_card(folder).recipe)) is not spec:
-        hint = " --teacher distils it." if spec.takes_teacher and theirs.teaches else ""
-        raise InputError(f"--init is a {theirs.name} model, which a {spec.name} run cannot start from.{hint}")
+    if (theirs := read_card(folder).recipe) != spec.name:
+        hint = " --teacher distils it." if theirs in spec.teachers else ""
+        raise InputError(f"--init is a {theirs} model, which a {spec.name} run cannot start from.{hint}")
     return load_checkpoint(folder)
 
 
-def _load_teacher(spec: Spec, folder: Path) -> Teacher:
-    if not isinstance(teacher := load_checkpoint(folder), Teacher):
-        teachers = " or ".join(names_where(lambda each: each.teaches))
-        raise InputError(f"--teacher distils {teachers} into {spec.name}, not {teacher.card.recipe} into {spec.name}.")
-    return teacher
+def _load_teacher(spec: Spec, folder: Path) -> Checkpoint:
+    if (theirs := read_card(folder).recipe) not in spec.teachers:
+        teachers = " or ".join(spec.teachers)
+        raise InputError(f"--teacher distils {teachers} into {spec.name}, not {theirs} into {spec.name}.")
+    return load_checkpoint(folder)
 
 
 def _run(trainer: Trainer[Recipe], job: Job[Recipe], out: Path, plan: Plan, splits: Splits) -> None:

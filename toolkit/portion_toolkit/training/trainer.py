@@ -9,7 +9,7 @@ from torch import nn
 
 from portion_toolkit.artifact.card import Card, dish_ports
 from portion_toolkit.data import Sample
-from portion_toolkit.inference.checkpoint import Checkpoint, Teacher
+from portion_toolkit.inference.checkpoint import Checkpoint
 from portion_toolkit.models.base import Model
 from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training.describe import Setup, Splits
@@ -38,7 +38,7 @@ class Trainer(ABC, Generic[R]):
         return setup.card(dish_ports(setup.image_size, list(means), []), means)
 
     @abstractmethod
-    def __init__(self, job: Job[R], start: Checkpoint | None, teacher: Teacher | None) -> None:
+    def __init__(self, job: Job[R], start: Checkpoint | None, teacher: Checkpoint | None) -> None:
         """Write the architecture into `job.card`, and build `model`.
 
         Raise for whatever is wrong with the request here: afterwards the run folder is tied to its data and settings.

@@ -55,6 +55,5 @@ SPEC = Spec(
         Option("cloud", CloudKind, "The kind of cloud. Default: depth, the one that needs only the photo."),
         Option("rgb", bool, "Look at the masked photo as well as the cloud.", default=True),
     ),
-    teaches=True,
     exports=False,
 )

@@ -32,5 +32,4 @@ SPEC = Spec(
     limits=(FRAMING, ANY_PHOTO, UNSEEN),
     epochs=25,
     options=(CLOUDS, HEIGHTS, replace(ENCODER, setting="encoders", convert=tuple), FREEZE_ENCODERS),
-    teaches=True,
 )

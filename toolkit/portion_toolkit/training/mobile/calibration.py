@@ -1,6 +1,5 @@
 """Set a trained model's intervals and its threshold for refusal, on photos that it did not train on."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,13 +10,12 @@ from torch import Tensor
 from portion_toolkit.artifact.card import REFUSAL, Card
 from portion_toolkit.data import Sample, label_column
 from portion_toolkit.data.sample import weighed
-from portion_toolkit.data.splits import plates
 from portion_toolkit.inference.estimator import given_width
 from portion_toolkit.io.photo import load_ahead
 from portion_toolkit.models.mobile import Mobile, normalise
 from portion_toolkit.models.uncertainty import FLOOR
+from portion_toolkit.training.conformal import conformal_bound
 
-COVERAGE = 0.9
 _FAMILIAR_PHOTOS = 1024
 _UNCHECKED_SPREAD = 1.0  # where no validation photo has the label: from a third of the estimate to three times it
 _ACCEPTED = 0.88  # share of validation's unlabelled photos, some of which show no food
@@ -63,17 +61,12 @@ def calibrate(model: Mobile, card: Card, training: Sequence[Sample], validation:
 
 
 def _spread(model: Mobile, samples: Sequence[Sample], features: Tensor, widths: Tensor) -> Tensor:
-    """Split conformal prediction. Photos of one plate err partly alike, so they count for less than their number."""
     outputs = model.head(features, widths)
     widening = model.head.uncertainty.widening(features.mean((2, 3)))[:, 0].numpy()
     spreads = []
     for name, mean in model.head.means.items():
         label = label_column(samples, name)
         errors = np.abs(np.log((label / mean + FLOOR) / (outputs[name].numpy() / mean + FLOOR))) / widening
-        known = [sample for sample in samples if name in sample.labels]
-        if count := math.sqrt(len(known) * len(plates(known))):
-            level = COVERAGE * (count + 1) / count  # above 1, there are too few for even the worst error to be enough
-            spreads.append(np.nanquantile(errors, min(level, 1), method="higher") * max(level, 1))
-        else:
-            spreads.append(_UNCHECKED_SPREAD)
+        bound = conformal_bound(errors, samples)
+        spreads.append(_UNCHECKED_SPREAD if bound is None else bound)
     return torch.tensor(spreads)

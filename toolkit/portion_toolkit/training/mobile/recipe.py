@@ -75,7 +75,7 @@ SPEC = Spec(
     ),
     epochs=260,
     fine_tuning_epochs=40,
-    start="starter",
+    start="starter-tiny",
     options=(
         Option(
             "size",
@@ -94,5 +94,5 @@ SPEC = Spec(
             default=True,
         ),
     ),
-    takes_teacher=True,
+    teachers=("portionnet", "mfp3d"),
 )

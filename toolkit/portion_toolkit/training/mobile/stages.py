@@ -48,7 +48,8 @@ class MobileTrainer(Trainer[MobileRecipe]):
         )
         return setup.card(ports, means, classes)
 
-    def __init__(self, job: Job[MobileRecipe], start: Checkpoint | None, teacher: Teacher | None) -> None:
+    def __init__(self, job: Job[MobileRecipe], start: Checkpoint | None, teacher: Checkpoint | None) -> None:
+        assert teacher is None or isinstance(teacher, Teacher)
         card = job.card
         recipe = job.recipe
         finds_food = bool(start and start.card.refuses)  # a model of format 1 does not

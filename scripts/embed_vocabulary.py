@@ -1,0 +1,37 @@
+"""Embed the vocabulary's names with SigLIP 2's text tower. Run it after changing `meals/vocabulary.csv`.
+
+A name's row is its embedding, less the mean, on the first principal components, half whitened and of unit length.
+`mean` and `projection` are kept so that other names can be placed among these.
+"""
+
+import torch
+from torch.nn import functional as F
+
+from portion_toolkit.artifact.tensors import save_tensors
+from portion_toolkit.io import hub
+from portion_toolkit.meals.vocabulary import EMBEDDINGS, ENCODER, vocabulary
+from portion_toolkit.models.foodmap.network import NAME_WIDTH
+
+TOKENS = 64  # SigLIP reads its answer off the last, so every text is padded to as many as in its training
+
+
+@torch.no_grad()
+def embed(names: list[str]) -> torch.Tensor:
+    tokenizer = hub.load("AutoTokenizer", ENCODER, "name encoder")
+    tower = hub.load_network("SiglipTextModel", ENCODER, "name encoder")
+    prompts = [f"a photo of {name}." for name in names]
+    tokens = tokenizer(prompts, padding="max_length", max_length=TOKENS, return_tensors="pt").input_ids
+    return torch.cat([tower(input_ids=batch.to(tower.device)).pooler_output.cpu() for batch in tokens.split(32)])
+
+
+def main() -> None:
+    texts = F.normalize(embed(list(vocabulary())))
+    mean = texts.mean(0)
+    _, spreads, axes = torch.linalg.svd(texts - mean, full_matrices=False)
+    projection = axes[:NAME_WIDTH].T / spreads[:NAME_WIDTH].sqrt()
+    names = F.normalize((texts - mean) @ projection)
+    save_tensors({"names": names.half(), "mean": mean, "projection": projection.half()}, EMBEDDINGS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Rebuild `starter-large` and `starter` in the package. It takes a GPU some ten minutes, and the same command resumes.
+
+DATA is as for starter_data.py, with photos of things other than food in photos/things/. Without diary/, it trains on
+the rest. docs/starters.md says where each comes from.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from starter_data import write_sheets
+
+from portion_toolkit.artifact.card import REFUSAL
+from portion_toolkit.artifact.starters import STARTERS
+from portion_toolkit.cli.shell import running
+from portion_toolkit.data import Sample
+from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from portion_toolkit.inference.estimator import answer_samples
+from portion_toolkit.io.console import note
+from portion_toolkit.io.photo import find_photos
+from portion_toolkit.models.foodmap.model import FoodMap
+from portion_toolkit.training import train
+from portion_toolkit.training.foodmap.recipe import FoodMapRecipe
+
+LARGE = FoodMapRecipe(variant="siglip2-base", views=0, epochs=30, batch=128)
+BASE = FoodMapRecipe(variant="dinov2-small", tune_backbone=True, epochs=50, batch=128)
+THINGS_REFUSED = 0.99
+SEEN = (
+    "The only food that it has seen weighed is some 500 cafeteria plates. Its other 6,400 photos, most of them from "
+    "Swiss food diaries, have a multimodal model's estimates as their labels."
+)
+
+
+def set_threshold(checkpoint: Checkpoint, data: Path) -> None:
+    """On every second photo of things. The others are left for measuring."""
+    assert isinstance(checkpoint.model, FoodMap)
+    things = [Sample(photo=photo, ref=photo.name) for photo in find_photos(data / "photos" / "things")[::2]]
+    scores = answer_samples(checkpoint, things)[REFUSAL]
+    checkpoint.model.confidence.threshold += float(np.quantile(scores, 1 - THINGS_REFUSED))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--epochs", type=int, help="In place of the starters' own, for a trial.")
+    arguments = parser.parse_args()
+    work = arguments.work
+    with running():
+        sheets = write_sheets(arguments.data, work)
+        for name, recipe, teacher in (("starter-large", LARGE, None), ("starter", BASE, work / "starter-large")):
+            recipe = replace(recipe, epochs=arguments.epochs or recipe.epochs)
+            card = train(sheets, work / name, init="imagenet", recipe=recipe, teacher=teacher)
+            note(f"{name}, PMAE on validation: {card.error['val'].pmae}")
+            checkpoint = load_checkpoint(work / name)
+            checkpoint.accelerate()
+            set_threshold(checkpoint, arguments.data)
+            checkpoint.card.limits.insert(0, SEEN)
+            STARTERS[name].mkdir(exist_ok=True)
+            save_checkpoint(checkpoint, STARTERS[name])
+
+
+if __name__ == "__main__":
+    main()

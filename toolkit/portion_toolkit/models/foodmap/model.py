@@ -1,0 +1,124 @@
+"""The food map as a whole: a photo in, the card's outputs out. Shapes are as in `network`."""
+
+from typing import NamedTuple
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
+from portion_toolkit.models.base import Model
+from portion_toolkit.models.foodmap.confidence import Confidence, describe
+from portion_toolkit.models.foodmap.network import USUAL_WIDTH_CM, Backbone, Neck, Reader, Reading
+from portion_toolkit.models.foodmap.variants import variant_of
+from portion_toolkit.quantization.packing import packed, unpacked
+from portion_toolkit.quantization.plan import VIT_FAILURES, ExportPlan
+
+_VOLUME = "volume_ml"
+
+
+class Architecture(BaseModel):
+    variant: str
+    width: int = Field(gt=0, le=1024)
+    layers: int = Field(ge=0, le=12)  # of attention in the neck
+    tuned: bool  # the backbone was trained, through int8's rounding. Otherwise it is the hub's, and is not stored
+    prototypes: int = Field(gt=0, le=100_000)
+    foods: list[str]  # the vocabulary, in the order of the head's rows
+
+
+class Estimate(NamedTuple):
+    reading: Reading
+    chances: Tensor  # [B, P, V]: of each food
+    per_gram: Tensor  # [B, P, Q]
+    per_area: Tensor  # [B, Q]: what the frame would hold if it were 1 cm wide
+    width: Tensor  # [B]: the guess at the frame's, in cm
+
+    def totals(self, width: Tensor | None = None) -> Tensor:
+        """[B, Q], at this width [B] of the frame, or else at the guessed one."""
+        width = self.width if width is None else width
+        return self.per_area * (width * width)[:, None]
+
+
+class FoodMap(Model):
+    table: Tensor
+    units: Tensor
+
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        self.shape = shape = Architecture.model_validate(card.architecture)
+        self.variant = variant_of(shape.variant)
+        self.quantities = card.quantities
+        self.size = width, height = card.image_size
+        self.grid = (width // self.variant.patch, height // self.variant.patch)
+        self.backbone = Backbone(self.variant.create(self.size))
+        self.neck = Neck(self.backbone.channels, shape.width, shape.layers)
+        self.reader = Reader(shape.width, len(shape.foods))
+        self.classify = nn.Linear(2 * shape.width, len(card.classes)) if card.classes else None
+        self.confidence = Confidence(shape.prototypes, self.backbone.channels, len(card.means))
+        self.register_buffer("table", torch.zeros(len(card.means), len(shape.foods)))  # what a gram of each food holds
+        self.register_buffer("units", torch.tensor(list(card.means.values())), persistent=False)
+
+    def estimate(self, tokens: Tensor) -> Estimate:
+        """From the neck's tokens."""
+        reading = self.reader(tokens)
+        chances = reading.foods.softmax(2)
+        per_gram = F.linear(chances, self.table)
+        if _VOLUME in self.quantities:
+            is_volume = self.units.new_tensor([name == _VOLUME for name in self.quantities])
+            per_gram = per_gram * (1 + is_volume * (reading.bulk[..., None] - 1))
+        per_area = (reading.density[..., None] * per_gram).mean(1) * (self.size[1] / self.size[0])
+        return Estimate(reading, chances, per_gram, per_area, USUAL_WIDTH_CM * reading.log_width.exp())
+
+    def look(self, pixels: Tensor) -> tuple[Estimate, Tensor]:
+        """With each photo's strangeness [B]. `pixels` is [B, 3, H, W] on 0..255."""
+        tokens = self.backbone(pixels)
+        estimate = self.estimate(self.neck(tokens).float())
+        return estimate, self.confidence.strangeness(describe(tokens.float(), estimate.reading.density))
+
+    def cues(self, estimate: Estimate, strangeness: Tensor, width: Tensor) -> Tensor:
+        """For the intervals. The doubt is how far the amounts would differ, were the foods others that they may be."""
+        variance = (F.linear(estimate.chances, self.table * self.table) - estimate.per_gram * estimate.per_gram).relu()
+        density = estimate.reading.density[..., None]
+        doubt = ((density * variance).mean(1) * density.mean(1) + 1e-8).sqrt() * (self.size[1] / self.size[0])
+        doubt = doubt * (width * width)[:, None]
+        return self.confidence.cues(estimate.totals(width) / self.units, doubt / self.units, strangeness)
+
+    def forward(self, image: Tensor, frame_width_cm: Tensor | None = None) -> dict[str, Tensor]:
+        """`image` is [B, H, W, 3] uint8. `frame_width_cm` [B] is what its width spans, or 0 for the model to guess."""
+        estimate, strangeness = self.look(image.float().permute(0, 3, 1, 2).contiguous())
+        if frame_width_cm is None:
+            frame_width_cm = torch.zeros_like(estimate.width)
+        given = (1000 * frame_width_cm).clamp(0, 1)  # arithmetic, which every accelerator has
+        width = estimate.width + given * (frame_width_cm - estimate.width)
+        totals = estimate.totals(width)
+        ends = self.confidence.interval(totals / self.units, self.cues(estimate, strangeness, width), given[:, None])
+        lows, highs = zip(*map(bounds, self.quantities), strict=True)
+        values = torch.cat([totals, *(end * self.units for end in ends)], 1)
+        outputs = dict(zip((*self.quantities, *lows, *highs), values.unbind(1), strict=True))
+        if self.classify:
+            outputs[CLASS_SCORES] = self.classify(estimate.reading.pooled).softmax(1)
+        outputs[REFUSAL] = self.confidence.refusal(strangeness, estimate.reading.no_food)
+        side = width[:, None] * (1 / self.grid[0])
+        outputs[MASS_MAP] = (estimate.reading.density * side * side).unflatten(1, self.grid[::-1])
+        return outputs
+
+    def export_plan(self) -> ExportPlan:
+        return ExportPlan(
+            body=("backbone", "neck") if self.shape.layers else ("backbone",),
+            scheme="dynamic" if self.shape.tuned else "weights",
+            spared=("backbone.net.patch_embed.proj",),
+            known_failures=VIT_FAILURES,
+        )
+
+    def stored_tensors(self) -> dict[str, Tensor]:
+        return packed({name: tensor for name, tensor in self.state_dict().items() if self._is_stored(name)})
+
+    def load_stored(self, tensors: dict[str, Tensor]) -> None:
+        if not self.shape.tuned:
+            self.variant.load_into(self.backbone.net)
+        downloaded = {name: tensor for name, tensor in self.state_dict().items() if not self._is_stored(name)}
+        self.load_state_dict(downloaded | unpacked(tensors))
+
+    def _is_stored(self, name: str) -> bool:
+        return self.shape.tuned or not name.startswith("backbone.")

@@ -1,0 +1,1 @@
+"""The `foodmap` recipe, which the starters are made with."""

@@ -1,49 +1,103 @@
-"""The starter's error, intervals, refusals and drift on photos that it has not seen.
+"""A model's error, intervals, refusals and steadiness on real photos that it has not seen.
 
-DATA holds nutrition5k/, ecustfd/, textures/, photos/meals/ and photos/nonfood/. EXPORTS is what
-`portion-export --target all` wrote with no --data, so no real photo had a say in whether those files shipped.
+DATA holds nutrition5k/, ecustfd/, menu-match/, diary/, textures/, photos/things/ and photos/nonfood/. SHEETS is what
+scripts/starter_data.py wrote. MODEL is a starter's name, a run folder or an exported file.
 """
 
 import argparse
+import io
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from portion_export import open_model
 from portion_export.gate.parity import compare
-from portion_export.targets import TARGETS
-from portion_toolkit.artifact.card import MASS_MAP, REFUSAL
+from portion_toolkit.artifact.card import MASS_MAP, REFUSAL, bounds
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import unseen
-from portion_toolkit.inference.estimator import Estimator, answer_samples, answer_with_widths
+from portion_toolkit.inference.estimator import Estimator, Outputs, answer_samples, answer_with_widths
 from portion_toolkit.inference.metrics import score
 from portion_toolkit.io.photo import find_photos, fit, load_upright
+from portion_toolkit.meals.vocabulary import vocabulary
 
-SHOWN = ("energy_kcal", "mass_g")
+SHOWN = ("energy_kcal", "mass_g", "carb_g")
 ZOOMS = (0.6, 0.75, 1.33, 1.5)
 IN_FRAME = 0.95  # of a photo's grams, for it to be zoomed in on
+NO_ENERGY = {"water", "sparkling water", "tea", "green tea", "herbal tea", "black coffee", "espresso"}
+KCAL_PER_G = {"fat_g": 9, "carb_g": 4, "protein_g": 4}
+SCREEN = (1170, 2532)
+MEALS = 60  # of each set, for the checks that answer a photo several times
 
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def errors(model: Estimator, sets: dict[str, list[Sample]]) -> None:
-    row("photos", "frame width", "refused", "PMAE", "guessing the mean", "within the interval", "its width")
-    for name, samples in sets.items():
-        measured = [sample for sample in samples if sample.frame_width_cm]
-        for how, some, answer in (("guessed", samples, answer_samples), ("given", measured, answer_with_widths)):
-            if some:
-                scores = score(model.card, some, answer(model, some))
-                found = [scores.quantities[quantity] for quantity in SHOWN if quantity in scores.quantities]
-                pmaes = [each.model["pmae"] for each in found]
-                figures = [[each.guessing_the_mean["pmae"], *each.interval.values()] for each in found]
-                pairs = [" / ".join(f"{each.value:.0f}" for each in column) for column in zip(*figures, strict=True)]
-                pmae = " / ".join(f"{each.value:.1f} [{each.low:.0f}, {each.high:.0f}]" for each in pmaes)
-                row(f"{name}, {len(some)}", how, scores.refused, pmae, *pairs)
+def error(model: Estimator, name: str, samples: list[Sample], outputs: Outputs) -> None:
+    scores = score(model.card, samples, outputs)
+    found = [scores.quantities[quantity] for quantity in SHOWN if quantity in scores.quantities]
+    quantities = [quantity for quantity in SHOWN if quantity in scores.quantities]
+    pmaes = [each.model["pmae"] for each in found]
+    means = [np.mean([sample.labels[quantity] for sample in samples]) for quantity in quantities]
+    low, high = (outputs[end][outputs["energy_kcal"] > 100] for end in bounds("energy_kcal"))
+    row(
+        f"{name}, {len(samples)}",
+        " / ".join(f"{each.value:.1f} [{each.low:.0f}, {each.high:.0f}]" for each in pmaes),
+        " / ".join(
+            f"{100 * (outputs[each].mean() / mean - 1):+.0f}" for each, mean in zip(quantities, means, strict=True)
+        ),
+        " / ".join(f"{each.interval['coverage'].value:.0f}" for each in found),
+        f"{np.median(high / low.clip(1e-6)):.1f}",
+        f"{100 * (outputs[REFUSAL] <= 0).mean():.1f}",
+    )
+
+
+def drinks(samples: list[Sample], outputs: Outputs) -> None:
+    plain = [bool(sample.foods) and all(food.name in NO_ENERGY for food in sample.foods) for sample in samples]
+    print(f"Water, tea and black coffee, {sum(plain)} photos: {np.median(outputs['energy_kcal'][plain]):.1f} kcal")
+
+
+def energy_against_macros(outputs: Outputs) -> None:
+    def gap(amounts: Outputs) -> str:
+        off = np.abs(sum(kcal * amounts[name] for name, kcal in KCAL_PER_G.items()) - amounts["energy_kcal"])
+        return f"{100 * off.mean() / amounts['energy_kcal'].mean():.1f}%"
+
+    table = {name: np.array([f.per_100g[name] for f in vocabulary().values()]) for name in ("energy_kcal", *KCAL_PER_G)}
+    print(f"Energy is {gap(outputs)} from 9, 4 and 4 kcal a gram; in the vocabulary's FNDDS entries, {gap(table)}")
+
+
+def refusals(model: Estimator, data: Path) -> None:
+    """The threshold was set on the other half of the things."""
+    sets = {"things": find_photos(data / "photos/things")[1::2], "nonfood": find_photos(data / "photos/nonfood")}
+    for name, photos in sets.items():
+        scores = answer_samples(model, [Sample(photo=photo, ref=photo.name) for photo in photos])[REFUSAL]
+        print(f"{name}: {(scores > 0).sum()} of {len(scores)} refused")
+
+
+def _saved_at_half_size(photo: Image.Image) -> Image.Image:
+    photo.reduce(2).save(file := io.BytesIO(), "JPEG", quality=85)
+    return Image.open(file)
+
+
+CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
+    "mirrored": ImageOps.mirror,
+    "saved at half size": _saved_at_half_size,
+    "a phone's screenshot": lambda photo: ImageOps.pad(photo, SCREEN),
+}
+
+
+def steadiness(model: Estimator, name: str, samples: list[Sample], before: Outputs) -> None:
+    rows = np.linspace(0, len(samples) - 1, MEALS).astype(int)
+    photos = [load_upright(samples[n].photo, (640, 480)) for n in rows]
+    for change, changed in CHANGES.items():
+        after = [model(fit(changed(photo), model.card.image_size)) for photo in photos]
+        mass, refusal = (np.concatenate([each[output] for each in after]) for output in ("mass_g", REFUSAL))
+        kept = (refusal > 0) == (before[REFUSAL][rows] > 0)
+        row(name, change, f"{100 * np.abs(mass / before['mass_g'][rows] - 1).mean():.1f}", f"{kept.sum()} of {MEALS}")
 
 
 def dead_frames(model: Estimator) -> None:
@@ -96,34 +150,50 @@ def real_zoom(model: Estimator, samples: list[Sample]) -> None:
         print(f"  width {how}: median change {np.median(change):+.1f}%, of its size {np.median(np.abs(change)):.1f}%")
 
 
-def drifts(model: Estimator, exports: Path, sets: dict[str, list[Sample]]) -> None:
-    files = {target: open_model(exports / target) for target in TARGETS}
-    row("photos", *files)
-    for name, samples in sets.items():
-        reference, cells = answer_samples(model, samples), []
-        for file in files.values():
-            found, checks = compare(model.card, samples, reference, answer_samples(file, samples))
-            verdict = "; ".join(str(check) for check in checks if not check.passed) or "passes"
-            cells.append(" / ".join(f"{found[quantity].mean:.2f}" for quantity in SHOWN) + f", {verdict}")
-        row(f"{name}, {len(samples)}", *cells)
+def drifts(model: Estimator, file: Estimator, name: str, samples: list[Sample]) -> None:
+    samples = samples[:: max(1, len(samples) // MEALS)]
+    found, checks = compare(model.card, samples, answer_samples(model, samples), answer_samples(file, samples))
+    verdict = "; ".join(str(check) for check in checks if not check.passed) or "passes"
+    row(file.runtime, f"{name}, {len(samples)}", " / ".join(f"{found[each].mean:.2f}" for each in SHOWN), verdict)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("exports", type=Path)
+    parser.add_argument("sheets", type=Path)
+    parser.add_argument("model")
+    parser.add_argument("--errors-only", action="store_true", help="Leave out the checks of steadiness.")
+    parser.add_argument("--drift-of", type=Path, nargs="+", help="Only compare these exports with MODEL, their run.")
     arguments = parser.parse_args()
-    data, int8 = arguments.data, open_model(arguments.exports / "onnx")
-    names = ("nutrition5k", "ecustfd", "photos/meals", "photos/nonfood")
-    sets = {name: unseen(read_dataset(data / name).samples, int8.card.seen, "test") for name in names}
-    from_above = [sample for sample in sets["ecustfd"] if "T(" in sample.ref]
-    print("Pairs are kcal / mass, in percent.\n\nThe ONNX file")
-    errors(int8, sets | {"ecustfd from above": from_above})
-    dead_frames(int8)
-    zoom(int8, sets["nutrition5k"], find_photos(data / "textures"))
-    real_zoom(int8, from_above)
-    print("\nMean drift from the float model")
-    drifts(open_model(), arguments.exports, {name: sets[name] for name in names[:3]})
+    data, model = arguments.data, open_model(arguments.model, accelerated=True)
+    places = {name: data / name for name in ("menu-match", "nutrition5k", "ecustfd")} | {
+        "diary": arguments.sheets / "diary"
+    }
+    sets = {name: unseen(read_dataset(place).samples, model.card.seen, "test") for name, place in places.items()}
+    sets["ecustfd"] = [sample for sample in sets["ecustfd"] if "T(" in sample.ref]  # from above
+    print("Figures are kcal / mass / carbohydrate, as far as a set has labels, in percent.")
+    if arguments.drift_of:
+        for file in map(open_model, arguments.drift_of):
+            for name, samples in sets.items():
+                drifts(model, file, name, samples)
+        return
+    row("photos", "PMAE", "bias", "within the interval", "its top over its bottom", "accepted")
+    outputs = {}
+    for name, samples in sets.items():
+        outputs[name] = answer_samples(model, samples)
+        error(model, name, samples, outputs[name])
+        if measured := [sample for sample in samples if sample.frame_width_cm and sample.is_weighed]:
+            error(model, f"{name}, given the width", measured, answer_with_widths(model, measured))
+    drinks(sets["diary"], outputs["diary"])
+    energy_against_macros(outputs["diary"])
+    refusals(model, data)
+    if not arguments.errors_only:
+        dead_frames(model)
+        row("photos", "change", "mean change in grams", "same verdict")
+        for name in ("menu-match", "diary", "nutrition5k"):
+            steadiness(model, name, sets[name], outputs[name])
+        zoom(model, sets["nutrition5k"], find_photos(data / "textures"))
+        real_zoom(model, sets["ecustfd"])
 
 
 if __name__ == "__main__":

@@ -168,6 +168,7 @@ OPERATIONS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "softplus": lambda x: F.softplus(x),
     "split": _split,
     "sqrt": lambda x: x.sqrt(),
+    "rsqrt": lambda x, epsilon: (x + epsilon).rsqrt(),
     "squeeze": lambda x, axes: x.squeeze(axes.tolist()),
     "stack": lambda values, axis: torch.stack(values, int(axis)),
     "sub": lambda x, y: x - y,

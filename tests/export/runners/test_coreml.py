@@ -94,6 +94,7 @@ CASES = [
     ("reduce_mean", lambda x: mb.reduce_mean(x=x, axes=[-1], keep_dims=True), X.mean(-1, keepdim=True)),
     ("real_div", lambda x: mb.real_div(x=x, y=CHANNEL.numpy()), X / CHANNEL),
     ("sqrt", lambda x: mb.sqrt(x=mb.abs(x=x)), X.abs().sqrt()),
+    ("rsqrt", lambda x: mb.rsqrt(x=mb.abs(x=x), epsilon=0.1), (X.abs() + 0.1).rsqrt()),
     ("expand_dims", lambda x: mb.expand_dims(x=x, axes=[2]), X[:, :, None]),
     ("reduce_max", lambda x: mb.reduce_max(x=x, axes=[1, 2]), X.amax((1, 2))),
     ("relu", lambda x: mb.relu(x=x), X.relu()),
@@ -196,7 +197,7 @@ def test_what_breaks_on_the_neural_engine_is_found(tmp_path, name, build):
     assert fault.startswith(name)
 
 
-def test_a_mac_hands_the_package_and_an_image_to_apples_runtime(starter_exports, monkeypatch):
+def test_a_mac_hands_the_package_and_an_image_to_apples_runtime(tiny_exports, monkeypatch):
     class FakeRuntime:
         def __init__(self, path, compute_units):
             assert path.endswith("model.mlpackage")
@@ -206,12 +207,12 @@ def test_a_mac_hands_the_package_and_an_image_to_apples_runtime(starter_exports,
 
     monkeypatch.setattr("platform.system", lambda: "Darwin")
     monkeypatch.setattr(ct.models, "MLModel", FakeRuntime)
-    runner = open_model(starter_exports / "coreml")
+    runner = open_model(tiny_exports / "coreml")
     width, height = runner.card.image_size
     assert runner.real_runtime and runner(np.zeros((height, width, 3), np.uint8), 30)["mass_g"] == [width + 30]
 
 
-def test_what_apples_runtime_is_handed_is_never_freed(starter_exports, monkeypatch):
+def test_what_apples_runtime_is_handed_is_never_freed(tiny_exports, monkeypatch):
     """It lets go of its inputs later, on a thread that must not be the one to free them."""
     handed = []
 
@@ -225,7 +226,7 @@ def test_what_apples_runtime_is_handed_is_never_freed(starter_exports, monkeypat
 
     monkeypatch.setattr("platform.system", lambda: "Darwin")
     monkeypatch.setattr(ct.models, "MLModel", FakeRuntime)
-    runner = open_model(starter_exports / "coreml")
+    runner = open_model(tiny_exports / "coreml")
     width, height = runner.card.image_size
     assert [runner(np.full((height, width, 3), n, np.uint8), 10 * n)["mass_g"] for n in (1, 2)] == [[11], [22]]
     del runner

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 from portion_toolkit.food import Food
 from portion_toolkit.meals import queries
@@ -157,7 +157,7 @@ class LabelPrompt(Prompt):
         width_cm = None
         with suppress(ValueError):  # the labels are of use without it
             (width_cm,) = queries.numbers([said.get("frame_width_cm")], 1, "frame_width_cm")
-        return Answer(foods, scene, width_cm)
+        return Answer(foods, cast(Scene, scene), width_cm)
 
 
 def _described(fields: dict[str, dict[str, Any]]) -> list[str]:

@@ -69,8 +69,8 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         card = job.card
         recipe = job.recipe
         self.job = job
-        self.start = start and _food_map(start)
-        self.teacher = teacher and _food_map(teacher)
+        self.start = _food_map(start) if start else None
+        self.teacher = _food_map(teacher) if teacher else None
         if self.start:
             shape = self.start.shape.model_copy()
             shape.prototypes += _NEW_PROTOTYPES

@@ -26,12 +26,14 @@ from portion_toolkit.cli import train as train_cli
 from portion_toolkit.data import read_dataset
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.rendering import render
-from portion_toolkit.training import GeoPortionRecipe, Mfp3dRecipe, MobileRecipe, PortionNetRecipe, train
+from portion_toolkit.training import FoodMapRecipe, GeoPortionRecipe, Mfp3dRecipe, MobileRecipe, PortionNetRecipe, train
 from tiny_models import sam, sentence_encoder, zoedepth
 
 # The tests run in several processes. One thread each also makes a child process add in the same order as its parent.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+TINY = "starter-tiny"  # the quickest model, for the tests that any model would serve
 
 APPS = {
     "train": train_cli.app,
@@ -153,6 +155,12 @@ def tiny_mfp3d(tmp_path_factory, tiny_resnet):
 
 
 @pytest.fixture(scope="session")
+def tiny_foodmap():
+    """From the starter, whose frozen backbone takes most of the time."""
+    return FoodMapRecipe(epochs=1, batch=8, views=1)
+
+
+@pytest.fixture(scope="session")
 def portionnet(tmp_path_factory, scenes, tiny_portionnet):
     with shared(tmp_path_factory, "portionnet") as run:
         if not (run / "card.json").exists():
@@ -174,11 +182,11 @@ def trained(tmp_path_factory, plates):
 
 
 @pytest.fixture(scope="session")
-def starter_exports(tmp_path_factory):
-    """What a user gets with no options."""
+def tiny_exports(tmp_path_factory):
+    """What a user gets of the tiny starter with no options."""
     with shared(tmp_path_factory, "exports") as out:
         if not (out / "onnx").exists():
-            assert all(report.passed for report in export(target="all", out=out))
+            assert all(report.passed for report in export(TINY, target="all", out=out))
     return out
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from conftest import command
+from conftest import TINY, command
 from portion_export import predict
 from portion_export.gate.photos import CHECK_PICTURES
 from portion_export.targets import TARGETS
-from portion_toolkit.artifact.run_folder import STARTER
+from portion_toolkit.artifact.starters import STARTERS
 
 PICTURE = CHECK_PICTURES / "plate-03.jpg"
 
@@ -26,13 +26,13 @@ def modules_after(code):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_every_kind_of_model_predicts_and_evaluates_alike(starter_exports, plates, target):
-    file = starter_exports / target / TARGETS[target].file
-    (reference,) = predict(PICTURE)
+def test_every_kind_of_model_predicts_and_evaluates_alike(tiny_exports, plates, target):
+    file = tiny_exports / target / TARGETS[target].file
+    (reference,) = predict(PICTURE, TINY)
     line = json.loads(command("predict", PICTURE, "--model", file, "--json").stdout)
     assert line.pop("interval")["mass_g"] == pytest.approx(reference.interval["mass_g"], rel=0.1)
     assert line == {"photo": str(PICTURE), "status": "ok", "estimate": pytest.approx(reference.estimate, rel=0.1)}
-    ours, theirs = (json.loads(command("eval", *model, "--data", plates, "--json").stdout) for model in ([], [file]))
+    ours, theirs = (json.loads(command("eval", model, "--data", plates, "--json").stdout) for model in (TINY, file))
     maes = [scores["quantities"]["mass_g"]["model"]["mae"]["value"] for scores in (ours, theirs)]
     assert theirs["photos"] == 60 and maes[1] == pytest.approx(maes[0], rel=0.1)
 
@@ -64,7 +64,7 @@ def test_per_photo_file_holds_no_formula_and_replaces_only_its_own(trained, plat
     [
         (["export", "nowhere", "--target", "onnx"], "no model at nowhere"),
         (["export", "--target", "onnx", "--data", "nowhere"], "no dataset at nowhere"),
-        (["export", "--target", "executorch", "--precision", "w8"], "no w8 form"),
+        (["export", TINY, "--target", "executorch", "--precision", "w8"], "no w8 form"),
         (["export", "model.onnx", "--target", "onnx"], "already exported"),
         (["eval", "--data", CHECK_PICTURES], "has a label"),
         (["eval", "--data", PICTURE], "not UTF-8 text"),
@@ -97,7 +97,7 @@ def test_mistakes_exit_2_with_their_cause(arguments, cause, tmp_path, monkeypatc
     ],
 )
 def test_a_damaged_run_folder(tmp_path, name, change, cause):
-    shutil.copytree(STARTER, run := tmp_path / "run")
+    shutil.copytree(STARTERS[TINY], run := tmp_path / "run")
     (run / name).write_bytes(change((run / name).read_bytes()))
     result = command("predict", PICTURE, "--model", run)
     assert result.exit_code == 2 and cause in result.stderr
@@ -107,7 +107,7 @@ def test_export_is_quiet_and_ends_with_the_next_command(tmp_path):
     program = Path(sys.executable).with_name("portion-export")
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     done = subprocess.run(
-        [program, "--target", "coreml"], cwd=tmp_path, capture_output=True, text=True, env=environment
+        [program, TINY, "--target", "coreml"], cwd=tmp_path, capture_output=True, text=True, env=environment
     )
     assert done.returncode == 0 and "Core ML w8 passed" in done.stdout
     assert done.stderr.splitlines() == [
@@ -124,8 +124,8 @@ def test_help_has_an_example_and_loads_no_torch():
     assert not {"torch", "numpy"} & modules_after(code)
 
 
-def test_predicting_from_onnx_loads_no_torch_and_turns_telemetry_off(starter_exports):
-    code = f"import portion_export; next(portion_export.predict({str(PICTURE)!r}, {str(starter_exports / 'onnx')!r}))"
+def test_predicting_from_onnx_loads_no_torch_and_turns_telemetry_off(tiny_exports):
+    code = f"import portion_export; next(portion_export.predict({str(PICTURE)!r}, {str(tiny_exports / 'onnx')!r}))"
     loaded = modules_after(code)
     assert "torch" not in loaded and {"onnxruntime", "ORT_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_TELEMETRY=1"} <= loaded
 

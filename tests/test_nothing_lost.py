@@ -36,8 +36,8 @@ def contents(folder):
 
 
 @pytest.fixture
-def earlier(starter_exports, tmp_path):
-    return shutil.copytree(starter_exports, tmp_path / "exports")
+def earlier(tiny_exports, tmp_path):
+    return shutil.copytree(tiny_exports, tmp_path / "exports")
 
 
 @pytest.mark.parametrize(("target", "cause"), [("onnx", "too large"), ("coreml", "Is the disk full?")])

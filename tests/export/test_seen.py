@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import command
+from conftest import TINY, command
 from portion_export import evaluate, export, open_model
 from portion_export.targets import TARGETS
 from portion_toolkit.io.files import parts
@@ -22,11 +22,11 @@ def exported(trained, tmp_path_factory):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_only_the_list_beside_a_file_has_hashes(starter_exports, target):
-    seen = open_model().card.seen
+def test_only_the_list_beside_a_file_has_hashes(tiny_exports, target):
+    seen = open_model(TINY).card.seen
     hashes = [seen.train[0].encode(), seen.val[-1].encode()]
-    holders = [part.name for part in parts(starter_exports / target) if any(h in part.read_bytes() for h in hashes)]
-    assert holders == ["seen.json"] and open_model(starter_exports / target).card.seen == seen
+    holders = [part.name for part in parts(tiny_exports / target) if any(h in part.read_bytes() for h in hashes)]
+    assert holders == ["seen.json"] and open_model(tiny_exports / target).card.seen == seen
 
 
 def test_an_export_is_evaluated_on_the_same_photos_as_its_run(exported, trained, plates):

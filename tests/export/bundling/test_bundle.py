@@ -55,8 +55,8 @@ def runtime(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def exports(starter_exports, tmp_path):
-    return shutil.copytree(starter_exports, tmp_path / "exports")
+def exports(tiny_exports, tmp_path):
+    return shutil.copytree(tiny_exports, tmp_path / "exports")
 
 
 @pytest.fixture

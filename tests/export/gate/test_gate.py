@@ -11,7 +11,7 @@ import torch
 from executorch.backends.xnnpack.partition.config.generic_node_configs import AddConfig
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
-from conftest import SmallBody, command, draw_plates
+from conftest import TINY, SmallBody, command, draw_plates
 from portion_export import exporting, open_model
 from portion_export.benchmark.timing import Timing
 from portion_export.gate import attempt as gate
@@ -182,7 +182,7 @@ def test_softplus_never_ships_to_core_ml(run, monkeypatch):
 
 @pytest.mark.parametrize(("precision", "bytes_each"), [("w8", 1), ("fp16", 2)])
 def test_onnx_weights_are_stored_small(tmp_path, precision, bytes_each):
-    starter = open_model()
+    starter = open_model(TINY)
     weights = sum(weight.numel() for weight in starter.model.parameters())
     assert CONVERT(source_of(starter), "onnx", precision, tmp_path).stat().st_size < (bytes_each + 0.5) * weights
 
@@ -190,7 +190,7 @@ def test_onnx_weights_are_stored_small(tmp_path, precision, bytes_each):
 def test_a_folder_of_the_users_is_never_replaced(tmp_path):
     (tmp_path / "onnx").mkdir()
     (tmp_path / "onnx/model.onnx").write_text("mine")
-    result = command("export", "--target", "onnx", "--out", tmp_path)
+    result = command("export", TINY, "--target", "onnx", "--out", tmp_path)
     assert result.exit_code == 2 and "would replace" in result.stderr
     assert (tmp_path / "onnx/model.onnx").read_text() == "mine"
 
@@ -212,7 +212,7 @@ def test_a_file_that_misreads_the_frames_width_fails(tmp_path, monkeypatch):
             return CONVERT(*arguments)
 
     monkeypatch.setattr(gate, "convert", other_unit)
-    (report,) = exporting.export(target="coreml", precision="w8", out=tmp_path)
+    (report,) = exporting.export(TINY, target="coreml", precision="w8", out=tmp_path)
     assert report.failures and all("given the frame's width" in failure for failure in report.failures)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from conftest import command, draw_plates
+from conftest import TINY, command, draw_plates
 from portion_export import evaluate
 from portion_toolkit.artifact.run_folder import CARD
 from portion_toolkit.data import read_dataset
@@ -33,17 +33,17 @@ def sheets(tmp_path_factory):
 
 
 def test_each_kind_is_scored_as_if_it_were_alone(sheets, tmp_path):
-    weighed, guessed = (evaluate(data=sheets[name]) for name in ("weighed", "guessed"))
+    weighed, guessed = (evaluate(TINY, data=sheets[name]) for name in ("weighed", "guessed"))
     assert (weighed.photos, weighed.model_labelled, weighed.against_model_labels) == (4, False, None)
     assert (guessed.photos, guessed.model_labelled, guessed.against_model_labels) == (2, True, None)
-    printed = command("eval", "--data", sheets["both"], "--json", "--per-photo", tmp_path / "rows.csv").stdout
+    printed = command("eval", TINY, "--data", sheets["both"], "--json", "--per-photo", tmp_path / "rows.csv").stdout
     assert json.loads(printed) == weighed.model_dump() | {"against_model_labels": guessed.model_dump()}
     rows = csv.DictReader((tmp_path / "rows.csv").read_text(encoding="utf-8-sig").splitlines())
     assert [row["model_labelled"] for row in rows] == ["true", "false", "false"] * 2
 
 
 def test_the_text_says_which_figures_are_against_a_models_labels(sheets):
-    before, after = command("eval", "--data", sheets["both"]).stdout.split(WARNING)
+    before, after = command("eval", TINY, "--data", sheets["both"]).stdout.split(WARNING)
     assert "mass_g, 4 photos" in before and "mass_g, 2 photos" in after
 
 

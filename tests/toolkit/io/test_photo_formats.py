@@ -1,4 +1,4 @@
-"""However a photo is stored, the starter gives the answer that it gives for the upright sRGB copy."""
+"""However a photo is stored, a model gives the answer that it gives for the upright sRGB copy."""
 
 import io
 import json
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 import portion_export
-from conftest import command
+from conftest import TINY, command
 from portion_export import open_model
 from portion_toolkit.artifact.comparisons import DRIFT_LIMITS, drift
 from portion_toolkit.errors import InputError
@@ -91,7 +91,7 @@ FORMATS = {
 
 @pytest.fixture(scope="module")
 def starter():
-    return open_model(None)
+    return open_model(TINY)
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -182,7 +182,7 @@ def test_one_broken_photo_among_stray_files_leaves_the_others_answered(tmp_path)
     files = {"a b.JPG": good, "b.jpeg": good[:2000], "Обед 午餐.jfif": good, "._a b.JPG": b"", ".DS_Store": b""}
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    result = command("predict", tmp_path, "--json", "--force")
+    result = command("predict", tmp_path, "--model", TINY, "--json", "--force")
     first, broken, last = map(json.loads, result.stdout.splitlines())
     assert result.exit_code == 2 and broken["status"] == "error" and "truncated" in broken["reason"]
     assert first["estimate"] and first["estimate"] == last["estimate"]

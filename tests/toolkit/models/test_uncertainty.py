@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from conftest import command, draw_plates
+from conftest import TINY, command, draw_plates
 from portion_export import evaluate, open_model, predict
 from portion_export.gate.photos import CHECK_PICTURES
 from portion_export.targets import TARGETS
@@ -31,14 +31,14 @@ def noise(tmp_path_factory):
 
 
 def lines(*arguments):
-    result = command("predict", *arguments, "--json")
+    result = command("predict", *arguments, "--model", TINY, "--json")
     assert result.exit_code == 0
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 @pytest.mark.parametrize("target", [None, *TARGETS])
-def test_every_file_refuses_and_takes_the_frames_width(starter_exports, noise, target):
-    model = open_model(target and starter_exports / target)
+def test_every_file_refuses_and_takes_the_frames_width(tiny_exports, noise, target):
+    model = open_model(tiny_exports / target if target else TINY)
     dish, refused = predict([PICTURE, noise], model)
     assert (dish.status, refused.status, refused.estimate, refused.interval) == ("ok", "refused", None, None)
     assert all(0 <= low < dish.estimate[name] < high for name, (low, high) in dish.interval.items())
@@ -53,17 +53,18 @@ def test_force_gives_the_numbers_of_a_refused_photo(noise):
     assert set(plain) == {"photo", "status", "estimate", "reason"} and plain["estimate"] is None
     assert forced["status"] == "refused" and forced["reason"] == plain["reason"]
     assert forced["interval"]["mass_g"][1] > forced["estimate"]["mass_g"] >= 0
-    assert "refused: It shows no food" in command("predict", noise).stdout
+    assert "refused: It shows no food" in command("predict", noise, "--model", TINY).stdout
 
 
 @pytest.mark.parametrize("level", [0, 60, 128, 255])
-def test_blank_frames_are_refused(level):
-    model = open_model()
+@pytest.mark.parametrize("name", ["starter", TINY])
+def test_blank_frames_are_refused(name, level):
+    model = open_model(name)
     assert model(np.full((*model.card.image_size[::-1], 3), level, np.uint8))["refusal"] > 0
 
 
 def test_a_square_photos_width_is_that_of_its_side_and_not_of_the_bars(tmp_path):
-    model, photo = open_model(), Image.open(PICTURE)
+    model, photo = open_model(TINY), Image.open(PICTURE)
     square = photo.crop((0, 0, photo.height, photo.height))
     square.save(tmp_path / "square.png")
     (answer,) = predict(tmp_path / "square.png", model, frame_width_cm=30, force=True)
@@ -94,14 +95,14 @@ def test_overlays_replace_no_photo_and_no_other_overlay(tmp_path, noise):
 
 
 def with_noisy_labels(sheet):
-    """The starter's own answers, with a known noise."""
+    """The tiny starter's own answers, with a known noise."""
     samples, random = read_dataset(sheet).samples, np.random.default_rng(0)
-    grams = answer_samples(open_model(), samples)["mass_g"] * np.exp(random.normal(0, 0.25, len(samples)))
+    grams = answer_samples(open_model(TINY), samples)["mass_g"] * np.exp(random.normal(0, 0.25, len(samples)))
     return [replace(sample, labels={"mass_g": mass}) for sample, mass in zip(samples, grams, strict=True)], grams
 
 
 def test_intervals_hold_nine_new_labels_in_ten_and_widen_for_other_photos(tmp_path):
-    model, (samples, grams) = open_model(), with_noisy_labels(draw_plates(tmp_path, 300, seed=5))
+    model, (samples, grams) = open_model(TINY), with_noisy_labels(draw_plates(tmp_path, 300, seed=5))
     calibrate(model.model, model.card, samples[:60], samples[60:180])
     new = answer_samples(model, samples[180:])
     assert 0.82 < ((new["mass_g_low"] <= grams[180:]) & (grams[180:] <= new["mass_g_high"])).mean() < 0.97
@@ -115,7 +116,7 @@ def test_intervals_hold_nine_new_labels_in_ten_and_widen_for_other_photos(tmp_pa
 def test_few_plates_give_wider_intervals(plates):
     samples, spreads = with_noisy_labels(plates)[0], []
     for groups in (40, 3):
-        model = open_model()
+        model = open_model(TINY)
         held_out = [replace(sample, group=str(n % groups)) for n, sample in enumerate(samples[20:])]
         calibrate(model.model, model.card, samples[:20], held_out)
         spreads.append(model.model.head.judge.spread[0, 0].clone())
@@ -132,7 +133,9 @@ def test_a_fine_tuned_model_is_recalibrated_and_still_refuses(trained, plates, n
 
 def test_eval_gives_the_frames_width_only_on_request(scenes):
     guessed, given = (
-        json.loads(command("eval", "--data", scenes, "--json", *more).stdout)["quantities"]["mass_g"]["model"]["mae"]
+        json.loads(command("eval", TINY, "--data", scenes, "--json", *more).stdout)["quantities"]["mass_g"]["model"][
+            "mae"
+        ]
         for more in ([], ["--frame-width"])
     )
     assert guessed["value"] != pytest.approx(given["value"], rel=0.01)

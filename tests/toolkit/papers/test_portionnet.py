@@ -9,7 +9,7 @@ import onnx
 import pytest
 import torch
 
-from conftest import command, draw_plates
+from conftest import TINY, command, draw_plates
 from portion_export import evaluate, export, open_model, sensitivity
 from portion_export.run_source import source_of
 from portion_toolkit.data import read_dataset
@@ -201,7 +201,8 @@ def test_the_command(scenes, tiny_teacher, portionnet, tmp_path):
     common = ["train", scenes, "--out", tmp_path / "run", "--epochs", 1]
     for wrong, cause in [
         (["--recipe", "mobile", "--encoder", "resnet18"], "--encoder does not apply to the mobile recipe"),
-        (["--recipe", "portionnet", "--init", "starter"], "is a mobile model"),
+        (["--recipe", "portionnet", "--init", "starter"], "is a foodmap model"),
+        (["--recipe", "portionnet", "--init", TINY], "is a mobile model"),
         (["--recipe", "portionnet", "--encoder", "no_such_model"], "encoder no_such_model cannot be loaded"),
         (["--recipe", "mobile", "--init", portionnet], "--teacher distils it"),
     ]:

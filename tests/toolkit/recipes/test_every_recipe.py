@@ -6,16 +6,17 @@ from pkgutil import resolve_name
 
 import pytest
 import torch
+import typer
 
-from conftest import command, draw_plates
+from conftest import TINY, command, draw_plates
 from portion_export import evaluate, export, open_model, predict
 from portion_toolkit.artifact.run_folder import locate, read_card
 from portion_toolkit.artifact.starters import STARTERS
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
 from portion_toolkit.inference.checkpoint import Teacher
-from portion_toolkit.recipes.table import RECIPES, first_taking
-from portion_toolkit.training import device, loop, train
+from portion_toolkit.recipes.table import RECIPES, recipes_taking, students_of
+from portion_toolkit.training import MobileRecipe, device, loop, train
 from portion_toolkit.training.run import choose_recipe
 
 
@@ -49,7 +50,7 @@ def test_from_training_to_the_gate(spec, run, data, tmp_path):
     scores = evaluate(run, data=data)
     assert scores.quantities["mass_g"].model["pmae"].value == pytest.approx(card.error["test"].pmae["mass_g"], abs=0.01)
     if not spec.exports:
-        with pytest.raises(InputError, match="--teacher" if spec.teaches else spec.name):
+        with pytest.raises(InputError, match="--teacher" if students_of(spec.name) else spec.name):
             export(run, target="onnx", out=tmp_path)
         return
     (report,) = export(run, target="onnx", precision="fp32", out=tmp_path)
@@ -68,10 +69,12 @@ def test_the_command_trains_on_from_a_run_without_being_told_its_recipe(spec, ru
     assert any(not torch.equal(before[name], after[name]) for name in after)
 
 
-def test_it_teaches_if_its_spec_says_so(request, spec, run, data, tmp_path):
-    assert isinstance(open_model(run), Teacher) == spec.teaches
-    student = tiny(request, first_taking(["--teacher"]))
-    if spec.teaches:
+@pytest.mark.parametrize("pupil", recipes_taking("--teacher"))
+def test_it_teaches_the_recipes_whose_specs_say_so(request, spec, pupil, run, data, tmp_path):
+    assert isinstance(open_model(run), Teacher) == (spec.name in RECIPES["mobile"].teachers)
+    student = tiny(request, RECIPES[pupil])
+    if pupil in students_of(spec.name):
+        assert choose_recipe(None, ["--teacher"], run).name == students_of(spec.name)[0]
         card = train(data, tmp_path, teacher=run, recipe=student)
         assert all(source in card.pretrained for source in read_card(run).pretrained)
     else:
@@ -114,7 +117,7 @@ def test_its_options_set_its_settings_and_mean_the_same_in_other_recipes(spec):
 @pytest.mark.parametrize("name", STARTERS)
 def test_a_starters_name_serves_as_a_model_and_as_a_start(name):
     assert locate(name) == STARTERS[name]
-    assert choose_recipe(name, []).name == open_model(name).card.recipe
+    assert choose_recipe(name, []).name == read_card(STARTERS[name]).recipe
 
 
 @pytest.mark.parametrize(
@@ -122,6 +125,11 @@ def test_a_starters_name_serves_as_a_model_and_as_a_start(name):
     [
         ([], next(iter(RECIPES))),
         (["--size", "small"], "mobile"),
+        (["--init", "starter"], "foodmap"),
+        (["--init", "starter", "--size", "large"], "mobile"),
+        (["--init", "starter-tiny"], "mobile"),
+        (["--teacher", "starter"], "foodmap"),
+        (["--tune-backbone"], "foodmap"),
         (["--slots", 3], "geoportion"),
         (["--init", "imagenet", "--no-rgb"], "mfp3d"),
         (["--no-clouds", "--freeze-encoders"], "portionnet"),
@@ -137,9 +145,50 @@ def test_the_recipe_follows_from_the_options(options, recipe, tmp_path):
         (["--size", "small", "--slots", 3], "--size is for mobile; --slots is for geoportion"),
         (["--recipe", "mobile", "--cloud", "mesh"], "--cloud does not apply to the mobile recipe, only to mfp3d"),
         (["--init", "starter", "--no-rgb"], "--no-rgb does not apply"),
+        (["--init", "starter-tiny", "--no-rgb"], "--no-rgb does not apply"),
+        (["--init", "starter-tiny", "--tune-backbone"], "--tune-backbone does not apply to the mobile recipe"),
+        (["--recipe", "mobile", "--init", "starter-large"], "--init is a foodmap model"),
         (["--recipe", "mfp3d", "--encoder", "a", "--encoder", "b"], "only one --encoder"),
     ],
 )
 def test_options_that_do_not_go_together(options, cause, data, tmp_path):
     done = command("train", data, "--out", tmp_path, *options)
     assert done.exit_code == 2 and cause in done.stderr
+
+
+@pytest.fixture
+def begun(monkeypatch):
+    """Stops a run where it would train, and holds its recipe's name and its start's card."""
+    found = []
+
+    def stop(self, job, start, teacher):
+        found.extend([job.recipe.name, start.card])
+        raise typer.Exit(7)
+
+    for name in ("foodmap", "mobile"):
+        monkeypatch.setattr(resolve_name(RECIPES[name].trainer), "__init__", stop)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("options", "recipe", "start"),
+    [
+        ("", "foodmap", "starter"),
+        ("--init starter", "foodmap", "starter"),
+        ("--init starter --size large", "mobile", TINY),
+        ("--recipe mobile --init starter", "mobile", TINY),
+        ("--teacher RUN", "mobile", TINY),
+        ("--init starter --teacher RUN", "mobile", TINY),
+    ],
+)
+def test_a_command_starts_from_its_recipes_own_starter(options, recipe, start, begun, data, portionnet, tmp_path):
+    arguments = [portionnet if word == "RUN" else word for word in options.split()]
+    assert command("train", data, "--out", tmp_path, *arguments).exit_code == 7
+    assert begun == [recipe, read_card(STARTERS[start])]
+
+
+@pytest.mark.parametrize("init", [None, "starter"])
+def test_mobile_settings_start_from_the_tiny_starter(init, begun, data, tmp_path):
+    with pytest.raises(typer.Exit):
+        train(data, tmp_path, init=init, recipe=MobileRecipe())
+    assert begun == ["mobile", read_card(STARTERS[TINY])]

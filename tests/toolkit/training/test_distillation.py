@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from conftest import draw_plates
+from conftest import TINY, draw_plates
 from portion_export import open_model
 from portion_toolkit.data import read_dataset
 from portion_toolkit.errors import InputError
@@ -34,7 +34,7 @@ def test_the_cloud_teacher_passes_on_the_size_of_whole_photos_that_have_a_cloud(
     """Each photo's adapter output is a free vector here, which only distillation moves."""
     samples = read_dataset(scenes).samples[:32]
     samples[0] = replace(samples[0], cloud=None, depth=None)
-    card = open_model().card.model_copy(update={"means": {"volume_ml": 200.0}})
+    card = open_model(TINY).card.model_copy(update={"means": {"volume_ml": 200.0}})
     torch.manual_seed(0)
     job = Job(replace(quick, geometry=8, points=32), 1, card, samples, torch.device("cpu"), tmp_path)
     lesson, adapted, rows = distillation.CloudDistillation(job), torch.ones(32, 8, requires_grad=True), torch.arange(32)

@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
+from conftest import TINY
 from portion_export import open_model
 from portion_toolkit.data import Sample
 from portion_toolkit.models.uncertainty import USUAL_WIDTH_CM
@@ -33,7 +34,7 @@ def bank(tmp_path_factory):
         mask.save(folder / f"{n}-mask.png")
         files = {"photo": folder / f"{n}.png", "mask": folder / f"{n}-mask.png"}
         samples.append(Sample(ref="", labels={"mass_g": np.pi * radius**2}, frame_width_cm=width, **files))
-    card = open_model().card.model_copy(update={"means": {"mass_g": 1.0}})
+    card = open_model(TINY).card.model_copy(update={"means": {"mass_g": 1.0}})
     job = Job(MobileRecipe(), 1, card, samples, torch.device("cpu"), folder)
 
     def look(start):

@@ -4,7 +4,7 @@ import pytest
 import torch
 from PIL import Image
 
-from conftest import draw_plates, write_csv
+from conftest import TINY, draw_plates, write_csv
 from portion_export import open_model
 from portion_toolkit.data import Sample
 from portion_toolkit.training import MobileRecipe, targets, train
@@ -15,7 +15,7 @@ MEANS = {"mass_g": 100.0, "energy_kcal": 200.0, "fat_g": 10.0}
 
 def job_for(labels, folder):
     Image.new("RGB", (64, 48)).save(folder / "a.png")
-    card = open_model().card.model_copy(update={"means": MEANS})
+    card = open_model(TINY).card.model_copy(update={"means": MEANS})
     sample = Sample(photo=folder / "a.png", ref="", labels=labels)
     return Job(MobileRecipe(), 1, card, [sample], torch.device("cpu"), folder)
 

@@ -9,7 +9,7 @@ import pytest
 import timm
 import torch
 
-from conftest import command, draw_plates, write_csv
+from conftest import TINY, command, draw_plates, write_csv
 from portion_export import evaluate, export, open_model
 from portion_toolkit.artifact.card import Seen
 from portion_toolkit.data import read_dataset
@@ -58,7 +58,7 @@ def test_it_learns_from_labels_with_gaps(trained, plates):
 
 
 def test_the_card_inherits_from_the_starter(trained):
-    card, starter = open_model(trained).card, open_model().card
+    card, starter = open_model(trained).card, open_model(TINY).card
     assert (
         card.training_data[0] == starter.training_data[0] and len(card.training_data) == len(starter.training_data) + 1
     )
@@ -118,7 +118,7 @@ def test_the_command_and_a_finished_run(few, tmp_path, monkeypatch):
 def test_a_costly_int8_stage_is_dropped(few, quick, tmp_path, monkeypatch):
     def ruin(chain, *_):
         """Turns on every feature that adds grams, and turns off the rest."""
-        chain.convs[-1].norm.bias.data += 50 * open_model().model.head.amount.weight[0].sign()
+        chain.convs[-1].norm.bias.data += 50 * open_model(TINY).model.head.amount.weight[0].sign()
 
     monkeypatch.setattr(mobile, "settle", ruin)
     card = train(few, tmp_path / "run", recipe=quick)
@@ -146,7 +146,7 @@ def test_in_bfloat16(few, quick, tmp_path, monkeypatch):
     """Emulated where the CPU lacks it."""
     monkeypatch.setattr(student, "mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
     train(few, tmp_path / "run", recipe=replace(quick, epochs=1))
-    before, after = (open_model(each).model.body.convs[-1].conv.weight for each in (None, tmp_path / "run"))
+    before, after = (open_model(each).model.body.convs[-1].conv.weight for each in (TINY, tmp_path / "run"))
     assert after.dtype == torch.float32 and 0 < (after - before).norm() < 0.1 * before.norm()
 
 
@@ -166,7 +166,7 @@ def test_from_imagenet_in_plain_float_then_in_int8(few, quick, tiny_teacher, tmp
 
 def test_it_says_when_it_does_not_beat_guessing_the_mean(few, tmp_path):
     rows = [["photo", "mass_g", "group"], *([f"secret-{n}.png", 5000 + n, n] for n in range(10))]
-    result = command("train", write_csv(few, rows), "--out", tmp_path / "run", "--epochs", 1)
+    result = command("train", write_csv(few, rows), "--out", tmp_path / "run", "--recipe", "mobile", "--epochs", 1)
     assert "does not beat guessing the mean of mass_g" in result.stderr
     assert "does not beat guessing" in open_model(tmp_path / "run").card.limits[0]
 

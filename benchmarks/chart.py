@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from matplotlib.ticker import ScalarFormatter
 
-COLOURS = {"starter": "#d1410c", "MobileNetV4-S": "#1f6fb2", "PortionNet": "#555555"}
+COLOURS = {"starter-tiny": "#d1410c", "MobileNetV4-S": "#1f6fb2", "PortionNet": "#555555"}
 RUNTIMES = {"onnx": "ONNX Runtime", "executorch": "ExecuTorch, XNNPACK"}
 
 
@@ -21,9 +21,9 @@ def draw(results: Path, out: Path) -> None:
                 fill = colour if row["passes"] else "white"
                 axis.scatter(row["ms"], sum(row["pmae"]) / 2, 55, facecolors=fill, edgecolors=colour, zorder=2)
             best = min(rows, key=lambda row: (not row["passes"], sum(row["pmae"])))
-            place, name = (best["ms"], sum(best["pmae"]) / 2), "ours, int8" if model == "starter" else model
+            place = (best["ms"], sum(best["pmae"]) / 2)
             offset, side = ((9, -8), "left") if model == "MobileNetV4-S" else ((0, -15), "center")
-            axis.annotate(name, place, offset, textcoords="offset points", ha=side, color=colour)
+            axis.annotate(model, place, offset, textcoords="offset points", ha=side, color=colour)
         axis.set(title=title, xscale="log", xlim=(1, 1200), ylim=(8, 66), xlabel="ms on one x86 server core")
         axis.xaxis.set_major_formatter(ScalarFormatter())
         axis.spines[["top", "right"]].set_visible(False)

@@ -1,6 +1,6 @@
 """Every command and its Python function, on a small and a large input.
 
-    python benchmarks/commands.py DATA [--only WORD] [--per-food RUN]
+    python benchmarks/commands.py DATA [--model MODEL] [--only WORD] [--per-food RUN]
 
 DATA holds nutrition5k/ and ecustfd/. A command's time has its start-up in it. A function's is from after its import.
 """
@@ -21,9 +21,12 @@ from typing import NamedTuple
 from PIL import Image
 
 from portion_export.benchmark.measure import phone_photo
+from portion_toolkit.artifact.run_folder import locate, read_card
+from portion_toolkit.artifact.starters import DEFAULT_STARTER, STARTERS
 from portion_toolkit.data import read_dataset
 from portion_toolkit.data.readers.nutrition5k import PHOTOS, SPLIT_LISTS
 from portion_toolkit.data.sheets import sheet
+from portion_toolkit.recipes.table import spec_of
 
 COMMANDS = ("train", "data", "export", "predict", "eval", "bench", "bundle")
 HOMES = {
@@ -50,37 +53,42 @@ class Case(NamedTuple):
     input: str
     command: str
     call: str
+    model: str = ""
     keep_as: str | None = None
+    setup: str = ""  # runs before the call, and is not timed
 
 
-def cases(mirror: str, per_food: bool) -> Iterator[Case]:
+def cases(model: str, mirror: str, per_food: bool) -> Iterator[Case]:
     for title, data, keep_as in (("48 rendered pictures", None, "exports"), ("440 photos", "ecustfd", None)):
-        command = f"export --target onnx --out out{f' --data {data}' if data else ''}"
-        yield Case(f"ONNX, on {title}", command, f"export(target='onnx', data={data!r}, out='out')", keep_as)
+        command = f"export {model} --target onnx --out out{f' --data {data}' if data else ''}"
+        call = f"export({model!r}, target='onnx', data={data!r}, out='out')"
+        yield Case(f"ONNX, on {title}", command, call, model, keep_as)
     for title, photos in (("one 12 MP JPEG", "phone.jpg"), ("647 photos", "nutrition5k")):
-        for kind, model in (("ONNX", "exports/onnx"), ("the starter's run folder", "starter")):
-            yield Case(f"{kind}, {title}", f"predict {photos} --model {model}", f"predict({photos!r}, {model!r})")
+        for kind, path in (("ONNX", "exports/onnx"), ("run folder", model)):
+            yield Case(f"{kind}, {title}", f"predict {photos} --model {path}", f"predict({photos!r}, {path!r})", model)
     for title, photos in (("one 12 MP JPEG", "phone.jpg"), ("40 photos", "forty"))[: 2 * per_food]:
         call = f"predict({photos!r}, 'per-food', foods='foods.json')"
-        yield Case(f"five foods, {title}", f"predict {photos} --model per-food --foods foods.json", call)
+        yield Case(f"five foods, {title}", f"predict {photos} --model per-food --foods foods.json", call, "geoportion")
     for title, data, split in (("105 photos", "nutrition5k", "test"), ("1,231 photos", "ecustfd", "all")):
         call = f"evaluate('exports/onnx', data={data!r}, split={split!r})"
-        yield Case(f"ONNX, {title}", f"eval exports/onnx --data {data} --split {split}", call)
+        yield Case(f"ONNX, {title}", f"eval exports/onnx --data {data} --split {split}", call, model)
+    settings = spec_of(read_card(locate(model)).recipe).settings.__name__
+    setup = f"from portion_toolkit.training import {settings}"
     for title, data in (("40 photos", "few"), ("400 photos", "many")):
-        call = f"train({data!r}, 'out', recipe=MobileRecipe(epochs=1))"
-        yield Case(f"one epoch, {title}", f"train {data} --epochs 1 --out out", call)
+        call = f"train({data!r}, 'out', init={model!r}, recipe={settings}(epochs=1))"
+        yield Case(f"one epoch, {title}", f"train {data} --init {model} --epochs 1 --out out", call, model, setup=setup)
         yield Case(title, f"data check {data}", f"check({data!r})")
     for title, part in (("60 dishes", "few"), ("647 dishes", "all")):
         command = f"data fetch nutrition5k --url {mirror}/{part} --out out"
         yield Case(f"{title}, from a local server", command, f"fetch_nutrition5k('out', url='{mirror}/{part}')")
     for count in (2, 20):
         command = f"data render --scenes {count} --width 256 --out out"
-        yield Case(f"{count} scenes", command, f"render('out', {count}, width=256)", f"scenes{count}")
+        yield Case(f"{count} scenes", command, f"render('out', {count}, width=256)", keep_as=f"scenes{count}")
         yield Case(f"{count} scenes", f"data clouds scenes{count} --out out", f"add_clouds('scenes{count}', 'out')")
     for title, photo in (("a small photo", "forty/0.jpg"), ("a 12 MP JPEG", "phone.jpg")):
         call = f"bench('exports/onnx', threads=[1], photo={photo!r})"
-        yield Case(f"ONNX, {title}", f"bench exports/onnx --threads 1 --photo {photo}", call)
-    yield Case("web", "bundle exports --app web --out out", "bundle('exports', app='web', out='out')")
+        yield Case(f"ONNX, {title}", f"bench exports/onnx --threads 1 --photo {photo}", call, model)
+    yield Case("web", "bundle exports --app web --out out", "bundle('exports', app='web', out='out')", model)
 
 
 def prepare(data: Path, per_food: Path | None) -> None:
@@ -128,13 +136,14 @@ def run(case: Case, scratch: Path) -> str:
     if Path("out").exists():
         Path("out").rename(case.keep_as or tempfile.mkdtemp(dir=scratch))
     function = case.call.partition("(")[0]
-    setup = "from portion_toolkit.training import MobileRecipe" if function == "train" else ""
-    script = TIMED.format(home=HOMES.get(function, "portion_export"), function=function, setup=setup, call=case.call)
+    home = HOMES.get(function, "portion_export")
+    script = TIMED.format(home=home, function=function, setup=case.setup, call=case.call)
     inside = float(timed([sys.executable, "-c", script])[2])
     if Path("out").exists():
         Path("out").rename(tempfile.mkdtemp(dir=scratch))
     title = f"portion-{name}{f' {words[0]}' if name == 'data' else ''}"
-    return f"| `{title}` | {case.input} | {seconds:.2f} | {inside:.2f} | {gigabytes:.2f} |"
+    model = case.model and f"`{case.model}`"
+    return f"| `{title}` | {model} | {case.input} | {seconds:.2f} | {inside:.2f} | {gigabytes:.2f} |"
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -145,6 +154,7 @@ class Quiet(SimpleHTTPRequestHandler):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--model", choices=STARTERS, default=DEFAULT_STARTER, help="To export, run and fine-tune.")
     parser.add_argument("--only", default="", help="The cases whose command has this word, and those that they need.")
     parser.add_argument("--per-food", type=Path, help="An exported geoportion model that was trained on Nutrition5k.")
     given = parser.parse_args()
@@ -155,10 +165,10 @@ def main() -> None:
         ThreadingHTTPServer.request_queue_size = 64
         server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=f"{scratch}/mirror"))
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        print("| command | input | command, s | function, s | GB |\n|---|---|--:|--:|--:|")
+        print("| command | model | input | command, s | function, s | GB |\n|---|---|---|--:|--:|--:|")
         slowest = max(min(timed([f"portion-{name}", "--help"])[0] for _ in range(3)) for name in COMMANDS)
-        print(f"| `--help` | the slowest command | {slowest:.2f} | | |", flush=True)
-        for case in cases(f"http://127.0.0.1:{server.server_port}", bool(per_food)):
+        print(f"| `--help` | | the slowest command | {slowest:.2f} | | |", flush=True)
+        for case in cases(given.model, f"http://127.0.0.1:{server.server_port}", bool(per_food)):
             if given.only in case.command or case.keep_as:
                 print(run(case, Path(scratch)), flush=True)
 

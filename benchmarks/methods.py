@@ -32,6 +32,7 @@ RECIPES: dict[str, Recipe] = {
     "portionnet": PortionNetRecipe(clouds=False),
     "geoportion": GeoPortionRecipe(),
 }
+MOBILE = "starter-tiny"  # stands for its recipe, and is not trained here
 SHOWN = ("energy_kcal", "mass_g")
 
 
@@ -95,7 +96,8 @@ def main() -> None:
         results[given.folder / name] = trained(recipe, given.data, given.folder / name, given.fndds)
     if given.only:
         return
-    results["starter"] = starter = Result(scores=evaluate(data=given.data), budget="the starter")
+    starter = Result(scores=evaluate(MOBILE, data=given.data), budget="on more data")
+    results[MOBILE] = starter
     print("| method | kcal | mass | MB | photo to answer, ms | training |\n|---|--:|--:|--:|--:|---|")
     guesses = [cell(starter.scores.quantities[name].guessing_the_mean["pmae"]) for name in SHOWN]
     print(f"| guessing the mean | {' | '.join(guesses)} | | | |")

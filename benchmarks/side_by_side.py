@@ -1,4 +1,4 @@
-"""Our exports of the starter beside the stock exports of its peers: time, size, error and drift.
+"""Our exports of `starter-tiny` beside the stock exports of its peers: time, size, error and drift.
 
 FOLDER keeps the peers and their files, so that a second run only times them. All are timed in one run, taking turns, on
 one thread. A peer is timed from normalised floats, and ours from the photo's bytes.
@@ -26,7 +26,7 @@ from portion_export.quiet import quietly
 from portion_export.run_source import source_of
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card, Seen, dish_ports
-from portion_toolkit.artifact.run_folder import STARTER
+from portion_toolkit.artifact.starters import STARTERS
 from portion_toolkit.data import Sample, label_column, read_dataset
 from portion_toolkit.data.splits import cut
 from portion_toolkit.inference.checkpoint import load_checkpoint
@@ -36,7 +36,10 @@ from portion_toolkit.io.files import size_bytes, whole_file
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.training import PortionNetRecipe, train
 
-PORTIONNET, PEER, FLOAT, OURS = "PortionNet", "MobileNetV4-S", "starter, stock export", "starter"
+PORTIONNET = "PortionNet"
+PEER = "MobileNetV4-S"
+OURS = "starter-tiny"
+FLOAT = f"{OURS}, stock export"
 CALIBRATION_PHOTOS = {PORTIONNET: 32, PEER: 128, FLOAT: 128}
 SHOWN = ("energy_kcal", "mass_g")
 
@@ -114,9 +117,10 @@ def stock_entries(name: str, network: peer.Peer | Quantities, data: Path, folder
 
 
 def our_entries(data: Path, folder: Path) -> Iterator[Entry]:
-    starter, test = open_model(), cut(read_dataset(data).samples, Seen(), 0)["test"]
+    starter = open_model(OURS)
+    test = cut(read_dataset(data).samples, Seen(), 0)["test"]
     reference = answer_samples(starter, test)
-    for report in export(target="all", out=folder / "ours"):
+    for report in export(OURS, target="all", out=folder / "ours"):
         runner = open_model(folder / "ours" / report.target)
         figures = judge(starter.card, test, reference, answer_samples(runner, test))
         call = partial(runner, load_photo(test[0].photo, starter.card.image_size)) if report.latency else None
@@ -138,7 +142,7 @@ def main() -> None:
     networks: dict[str, peer.Peer | Quantities] = {
         PORTIONNET: Quantities(folder / "portionnet"),
         PEER: peer.load(folder / "peer.safetensors"),
-        FLOAT: Quantities(STARTER),
+        FLOAT: Quantities(STARTERS[OURS]),
     }
     entries = [entry for name, network in networks.items() for entry in stock_entries(name, network, data, folder)]
     entries += our_entries(data, folder)

@@ -1,4 +1,4 @@
-"""The starter at each input size, after the same short run on Nutrition5k: error against latency."""
+"""`starter-tiny` at each input size, after the same short run on Nutrition5k: error against latency."""
 
 import argparse
 from functools import partial

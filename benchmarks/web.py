@@ -1,8 +1,9 @@
-"""The starter at each ONNX precision in the web app's runtime, in headless Chromium. Needs the `dev` extra and npm.
+"""A model at each ONNX precision in the web app's runtime, in headless Chromium. Needs the `dev` extra and npm.
 
-python benchmarks/web.py FOLDER [--photos FOLDER]
+python benchmarks/web.py MODEL FOLDER [--photos FOLDER]
 
-With photos, also how far the int8 answers move in a browser that decodes a JPEG whole.
+FOLDER keeps the files, so give each model its own. With photos, also how far the int8 answers move in a browser
+that decodes a JPEG whole.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from portion_export.benchmark.timing import cpu_name
 from portion_export.gate.attempt import convert
 from portion_export.run_source import source_of
 from portion_export.targets import TARGETS
-from portion_toolkit.artifact.run_folder import STARTER
+from portion_toolkit.artifact.run_folder import locate
 from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.io.photo import find_photos
 
@@ -56,18 +57,19 @@ WARM_UP = 10  # rounds, in which the browser is still optimising the runtime's c
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="A starter's name or a run folder.")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rounds", type=int, default=40)
     parser.add_argument("--photos", type=Path)
     arguments = parser.parse_args()
     folder, precisions = arguments.folder, TARGETS["onnx"].auto
     if not (folder / "onnx").exists():
-        export(target="onnx", precision="fp32", out=folder)
+        export(arguments.model, target="onnx", precision="fp32", out=folder)
     bundle(folder, app="web", out=folder / "site")
     for precision in precisions:
         if not (folder / precision / "model.onnx").exists():
             (folder / precision).mkdir(exist_ok=True)
-            convert(source_of(load_checkpoint(STARTER)), "onnx", precision, folder / precision)
+            convert(source_of(load_checkpoint(locate(arguments.model))), "onnx", precision, folder / precision)
     with serving(folder) as host, chromium() as browser:
         page = browser.new_page()
         page.goto(host)

@@ -1,7 +1,7 @@
-"""Train the starter. Its first stage takes ten minutes on an H100, and would take a day on two CPU cores.
+"""Train `starter-tiny`. Its first stage takes ten minutes on an H100, and would take a day on two CPU cores.
 
 DATA holds nutrition5k/, scans/, textures/, and home photos with no labels in photos/meals/ and photos/cooking/.
-docs/phone-model.md says where each comes from. The last run in WORK is the starter, and the same command resumes.
+docs/phone-model.md says where each comes from. The last run in WORK is the result, and the same command resumes.
 """
 
 import argparse

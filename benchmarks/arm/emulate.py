@@ -48,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", type=Path, help="The folder that setup.sh filled.")
     parser.add_argument("exports", type=Path, help="What portion-export wrote.")
-    parser.add_argument("--model", help="Its run folder. Left out: the starter.")
+    parser.add_argument("--model", help="Its run folder or starter's name. Left out: the default starter.")
     parser.add_argument("--data", type=Path, help="Left out: the photos that the gate would choose.")
     parser.add_argument("--photos", type=int, help="How many of them, at most.")
     arguments = parser.parse_args()

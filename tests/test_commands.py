@@ -40,11 +40,11 @@ def test_every_kind_of_model_predicts_and_evaluates_alike(tiny_exports, plates, 
 def test_one_bad_photo_does_not_stop_the_others(tmp_path):
     shutil.copy(PICTURE, tmp_path / "b [red] 午餐.JPG")
     (tmp_path / "a.jpg").write_text("not a photo")
-    result = command("predict", tmp_path, tmp_path / "gone.jpg", PICTURE, "--json")
+    result = command("predict", tmp_path, tmp_path / "gone.jpg", PICTURE, "--model", TINY, "--json")
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     assert result.exit_code == 2 and [line["status"] for line in lines] == ["error", "ok", "error", "ok"]
     assert lines[0]["estimate"] is None and "not a JPEG" in lines[0]["reason"]
-    assert "b [red] 午餐.JPG  mass_g" in command("predict", tmp_path).stdout
+    assert "b [red] 午餐.JPG  mass_g" in command("predict", tmp_path, "--model", TINY).stdout
 
 
 def test_per_photo_file_holds_no_formula_and_replaces_only_its_own(trained, plates, tmp_path):

@@ -112,5 +112,6 @@ def test_training_takes_its_options_together(options, monkeypatch):
         raise typer.Exit(7)
 
     monkeypatch.setattr("portion_toolkit.training.run.train", stop)
-    done = CliRunner().invoke(resolve_name(SCRIPTS["portion-train"]), ["A", "B", "--out", "O", *options.split()])
+    arguments = [str(ROOT / "tests/format-2/portionnet/run") if word == "RUN" else word for word in options.split()]
+    done = CliRunner().invoke(resolve_name(SCRIPTS["portion-train"]), ["A", "B", "--out", "O", *arguments])
     assert done.exit_code == 7, done.output

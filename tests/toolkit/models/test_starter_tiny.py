@@ -37,7 +37,8 @@ def test_default_export(tiny_exports, target, precision):
     card = open_model(folder).card
     assert card.exported.precision == precision and card.error == open_model(TINY).card.error
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    assert report["sha256"] == hashlib.sha256(b"".join(f.read_bytes() for f in files if f.stem != "report")).hexdigest()
+    model = b"".join(path.read_bytes() for path in files if path.stem not in ("report", "seen"))
+    assert report["sha256"] == hashlib.sha256(model).hexdigest()
     for path in files:
         assert not any(text.encode() in path.read_bytes() for text in (str(folder.parent), "site-packages", '.py"'))
     page = (folder / "report.html").read_text()

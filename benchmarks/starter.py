@@ -15,7 +15,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from portion_export import open_model
-from portion_export.gate.parity import compare
 from portion_toolkit.artifact.card import MASS_MAP, REFUSAL, bounds
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import unseen
@@ -150,20 +149,12 @@ def real_zoom(model: Estimator, samples: list[Sample]) -> None:
         print(f"  width {how}: median change {np.median(change):+.1f}%, of its size {np.median(np.abs(change)):.1f}%")
 
 
-def drifts(model: Estimator, file: Estimator, name: str, samples: list[Sample]) -> None:
-    samples = samples[:: max(1, len(samples) // MEALS)]
-    found, checks = compare(model.card, samples, answer_samples(model, samples), answer_samples(file, samples))
-    verdict = "; ".join(str(check) for check in checks if not check.passed) or "passes"
-    row(file.runtime, f"{name}, {len(samples)}", " / ".join(f"{found[each].mean:.2f}" for each in SHOWN), verdict)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sheets", type=Path)
     parser.add_argument("model")
     parser.add_argument("--errors-only", action="store_true", help="Leave out the checks of steadiness.")
-    parser.add_argument("--drift-of", type=Path, nargs="+", help="Only compare these exports with MODEL, their run.")
     arguments = parser.parse_args()
     data, model = arguments.data, open_model(arguments.model, accelerated=True)
     places = {name: data / name for name in ("menu-match", "nutrition5k", "ecustfd")} | {
@@ -172,11 +163,6 @@ def main() -> None:
     sets = {name: unseen(read_dataset(place).samples, model.card.seen, "test") for name, place in places.items()}
     sets["ecustfd"] = [sample for sample in sets["ecustfd"] if "T(" in sample.ref]  # from above
     print("Figures are kcal / mass / carbohydrate, as far as a set has labels, in percent.")
-    if arguments.drift_of:
-        for file in map(open_model, arguments.drift_of):
-            for name, samples in sets.items():
-                drifts(model, file, name, samples)
-        return
     row("photos", "PMAE", "bias", "within the interval", "its top over its bottom", "accepted")
     outputs = {}
     for name, samples in sets.items():

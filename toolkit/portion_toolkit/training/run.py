@@ -70,6 +70,8 @@ def train(
     datasets = [read_dataset(path) for path in ([data] if isinstance(data, str | Path) else data)]
     samples = pool(datasets)
     if not recipe.reads_clouds:
+        if unused := sum(sample.has_cloud for sample in samples):
+            note(f"{unused} photos have a scan or a depth map, which this {spec.name} run does not use.")
         samples = [replace(sample, cloud=None, depth=None) for sample in samples]
     start_card, teacher_card = (run.card if run else None for run in (start, teacher_run))
     splits = cut(trainer.select(recipe, samples), inherited_seen(start_card, teacher_card), recipe.seed)

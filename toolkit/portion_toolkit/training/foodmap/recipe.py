@@ -40,7 +40,7 @@ SPEC = Spec(
         UNSEEN,
     ),
     epochs=40,
-    fine_tuning_epochs=30,
+    fine_tuning_epochs=20,
     start="starter",
     options=(
         Option("tune_backbone", bool, "Train the backbone too, and not just the head. It wants a GPU.", default=False),

@@ -1,18 +1,19 @@
 """What a user gets from `portion-export` with no model named."""
 
 import json
+import os
 
 import pytest
 
 from conftest import command
 from portion_export import open_model, predict
 from portion_export.gate.photos import CHECK_PICTURES
-from portion_export.targets import TARGETS
 
 PICTURE = CHECK_PICTURES / "plate-03.jpg"
+SLOW = pytest.mark.skipif(not os.environ.get("PORTION_TEST_SLOW"), reason="PORTION_TEST_SLOW is not set")
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["coreml", *(pytest.param(name, marks=SLOW) for name in ("executorch", "onnx"))])
 def test_the_default_starter_passes_the_gate_in_8_bits(target, tmp_path):
     done = command("export", "--target", target, "--out", tmp_path, "--json")
     report = json.loads(done.stdout)

@@ -144,7 +144,7 @@ def test_the_recipe_follows_from_the_options(options, recipe, tmp_path):
     [
         (["--size", "small", "--slots", 3], "--size is for mobile; --slots is for geoportion"),
         (["--recipe", "mobile", "--cloud", "mesh"], "--cloud does not apply to the mobile recipe, only to mfp3d"),
-        (["--init", "starter", "--no-rgb"], "--no-rgb does not apply"),
+        (["--init", "starter", "--no-rgb"], "--init is a foodmap model, which a mfp3d run cannot start from"),
         (["--init", "starter-tiny", "--no-rgb"], "--no-rgb does not apply"),
         (["--init", "starter-tiny", "--tune-backbone"], "--tune-backbone does not apply to the mobile recipe"),
         (["--recipe", "mobile", "--init", "starter-large"], "--init is a foodmap model"),

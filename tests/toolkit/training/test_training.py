@@ -67,7 +67,7 @@ def test_the_card_inherits_from_the_starter(trained):
 
 def test_only_private_holds_paths_or_photos(trained, plates, tmp_path):
     (report,) = export(trained, target="onnx", out=tmp_path)
-    assert report.passed and report.real_photos == evaluate(trained, data=plates, split="all").photos
+    assert report.passed and report.real_photos == evaluate(trained, data=plates, split="test").photos
     assert report.rendered_photos and report.photos == "rendered"
     assert evaluate(tmp_path / "onnx", data=plates).photos == evaluate(trained, data=plates).photos
     shared = [path for path in (*trained.iterdir(), *(tmp_path / "onnx").iterdir()) if path.is_file()]

@@ -82,14 +82,14 @@ VARIANTS = {
         architecture="vit_small_patch14_dinov2",
         hub_name="timm/vit_small_patch14_dinov2.lvd142m",
         patch=14,
-        image_size=(238, 182),
+        image_size=(224, 168),
     ),
     "siglip2-base": Variant(
         licence="apache-2.0",
         architecture="vit_base_patch16_siglip_224",
         hub_name="google/siglip2-base-patch16-224",
         patch=16,
-        image_size=(272, 208),
+        image_size=(256, 192),
         read=_read_siglip,
     ),
 }

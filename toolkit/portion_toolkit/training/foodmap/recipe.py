@@ -13,7 +13,7 @@ class FoodMapRecipe(Recipe):
     """The starters' recipe. From a trained model, it keeps that one's architecture."""
 
     name = "foodmap"
-    usual_size = (238, 182)
+    usual_size = (224, 168)
     stride = 2
     variant: str = "dinov2-small"  # one of `models.foodmap.variants`. Its input size is the default
     tune_backbone: bool = False  # wants a GPU. Left frozen, only the neck and the head learn

@@ -1,4 +1,4 @@
-"""Rebuild `starter-large` and `starter` in the package. It takes a GPU some ten minutes, and the same command resumes.
+"""Rebuild `starter-large` and `starter` in the package. It wants a GPU, and the same command resumes.
 
 DATA is as for starter_data.py, with photos of things other than food in photos/things/. Without diary/, it trains on
 the rest. docs/starters.md says where each comes from.
@@ -23,8 +23,8 @@ from portion_toolkit.models.foodmap.model import FoodMap
 from portion_toolkit.training import train
 from portion_toolkit.training.foodmap.recipe import FoodMapRecipe
 
-LARGE = FoodMapRecipe(variant="siglip2-base", views=0, epochs=14, batch=128)
-BASE = FoodMapRecipe(variant="dinov2-small", tune_backbone=True, epochs=30, batch=128)
+LARGE = FoodMapRecipe(variant="siglip2-base", views=0, epochs=30, batch=128)
+BASE = FoodMapRecipe(variant="dinov2-small", tune_backbone=True, epochs=50, batch=128)
 THINGS_REFUSED = 0.99
 SEEN = (
     "The only food that it has seen weighed is some 500 cafeteria plates. Its other 6,400 photos, most of them from "

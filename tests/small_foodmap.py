@@ -35,7 +35,7 @@ def registered():
 
 def random_foodmap(size=SIZE):
     """With its card. It knows `FOODS`."""
-    shape = Architecture(variant="small", width=32, layers=1, tuned=False, prototypes=4, foods=FOODS)
+    shape = Architecture(variant="small", width=32, layers=1, tuned=False, components=4, foods=FOODS)
     inputs, outputs = dish_ports(size, list(MEANS), [], uncertainty=True, takes_width=True, patch=16)
     card = Card(recipe="foodmap", architecture=shape.model_dump(), inputs=inputs, outputs=outputs, means=MEANS)
     torch.manual_seed(0)

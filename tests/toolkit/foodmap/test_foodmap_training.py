@@ -78,8 +78,8 @@ def test_fine_tuning_inherits_the_starters_credits_and_what_it_knows(starter, fi
     assert all(source in card.training_data for source in starter.card.training_data)
     assert card.pretrained == starter.card.pretrained
     assert set(starter.card.seen.train) < set(card.seen.train)
-    known = starter.model.confidence.prototypes
-    assert torch.equal(fine_tuned.model.confidence.prototypes[: len(known)], known)
+    known = starter.model.confidence.components
+    assert torch.equal(fine_tuned.model.confidence.components[: len(known)], known)
 
 
 def test_fine_tuning_learns_and_accepts_new_photos_of_its_kind(starter, fine_tuned, tmp_path):

@@ -6,7 +6,9 @@ from torch.nn import functional as F
 
 FLOOR = 0.1  # of a quantity's mean: errors are relative to the amount plus this, since crumbs are not weighed to 10%
 CUES = 3
-_STRANGENESS = 25.0  # what a cosine distance from the known photos weighs in a refusal, beside the log odds of no food
+_TYPICAL = -2.0  # about the log of a food photo's residual
+_STRANGENESS = 4.0  # its weight in a refusal
+_NO_FOOD = 0.5  # and that of the learnt log odds of no food
 
 
 def describe(tokens: Tensor, density: Tensor) -> Tensor:
@@ -22,24 +24,31 @@ def _unit(vectors: Tensor) -> Tensor:
 class Confidence(nn.Module):
     """`training.foodmap.calibration` sets it, once the other weights are final."""
 
-    prototypes: Tensor
+    centre: Tensor
+    components: Tensor
     threshold: Tensor
     slopes: Tensor
     spread: Tensor
 
-    def __init__(self, prototypes: int, channels: int, quantities: int) -> None:
+    def __init__(self, components: int, channels: int, quantities: int) -> None:
         super().__init__()
-        self.register_buffer("prototypes", torch.zeros(prototypes, channels))  # typical photos' descriptors
+        self.register_buffer("centre", torch.zeros(channels))  # of the training photos' descriptors
+        self.register_buffer("components", torch.zeros(components, channels))  # their principal ones
         self.register_buffer("threshold", torch.zeros(()))
         self.register_buffer("slopes", torch.zeros(quantities, CUES))
         self.register_buffer("spread", torch.ones(2, quantities))  # with a guessed frame width, and with a given one
 
     def strangeness(self, descriptors: Tensor) -> Tensor:
-        """[B]: the cosine distance to the nearest prototype."""
-        return 1 - F.linear(descriptors, self.prototypes).amax(1)
+        """[B]: how much of each lies outside the directions in which photos of food differ.
+
+        The distance to the nearest photo of food would refuse new dishes and wide views along with other things.
+        """
+        offsets = descriptors - self.centre
+        inside = F.linear(offsets, self.components)
+        return ((offsets * offsets).sum(1) - (inside * inside).sum(1)).clamp(1e-4, 100.0).log() - _TYPICAL
 
     def refusal(self, strangeness: Tensor, no_food: Tensor) -> Tensor:
-        return no_food + _STRANGENESS * strangeness - self.threshold
+        return _NO_FOOD * no_food + _STRANGENESS * strangeness - self.threshold
 
     @staticmethod
     def cues(totals: Tensor, doubt: Tensor, strangeness: Tensor) -> Tensor:

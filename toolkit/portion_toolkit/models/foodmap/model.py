@@ -16,6 +16,9 @@ from portion_toolkit.quantization.packing import packed, unpacked
 from portion_toolkit.quantization.plan import VIT_FAILURES, ExportPlan
 
 _VOLUME = "volume_ml"
+# It rounds a layer's whole input on one scale. The macronutrients then drift past the gate's limit, and a browser's
+# answers differ from a phone's by more than the self-test allows.
+_ONNX_INT8 = ("onnx", "int8")
 
 
 class Architecture(BaseModel):
@@ -23,7 +26,7 @@ class Architecture(BaseModel):
     width: int = Field(gt=0, le=1024)
     layers: int = Field(ge=0, le=12)  # of attention in the neck
     tuned: bool  # the backbone was trained, through int8's rounding. Otherwise it is the hub's, and is not stored
-    prototypes: int = Field(gt=0, le=100_000)
+    components: int = Field(gt=0, le=10_000)  # that describe the photos which it knows
     foods: list[str]  # the vocabulary, in the order of the head's rows
 
 
@@ -55,7 +58,7 @@ class FoodMap(Model):
         self.neck = Neck(self.backbone.channels, shape.width, shape.layers)
         self.reader = Reader(shape.width, len(shape.foods))
         self.classify = nn.Linear(2 * shape.width, len(card.classes)) if card.classes else None
-        self.confidence = Confidence(shape.prototypes, self.backbone.channels, len(card.means))
+        self.confidence = Confidence(shape.components, self.backbone.channels, len(card.means))
         self.register_buffer("table", torch.zeros(len(card.means), len(shape.foods)))  # what a gram of each food holds
         self.register_buffer("units", torch.tensor(list(card.means.values())), persistent=False)
 
@@ -108,7 +111,7 @@ class FoodMap(Model):
             body=("backbone", "neck") if self.shape.layers else ("backbone",),
             scheme="dynamic" if self.shape.tuned else "weights",
             spared=("backbone.net.patch_embed.proj",),
-            known_failures=VIT_FAILURES,
+            known_failures=(*VIT_FAILURES, _ONNX_INT8),
         )
 
     def stored_tensors(self) -> dict[str, Tensor]:

@@ -1,12 +1,10 @@
-"""Set a trained food map's prototypes, its threshold for refusal and its intervals."""
+"""Set a trained food map's idea of a familiar photo, its threshold for refusal and its intervals."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.cluster.vq import kmeans2
 from torch import Tensor
-from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.data import Sample, label_column
@@ -20,26 +18,33 @@ from portion_toolkit.training.foodmap.bank import Bank
 from portion_toolkit.training.foodmap.objective import encode, narrowed
 from portion_toolkit.training.foodmap.scenes import Shares, photograph, stage
 
-_SCENES = 14  # for each prototype, at most
-_FAMILIAR = Shares(near=0.1, far=0.25, joined=0.05, foodless=0.05)
+_SCENES = 10  # for each component, at most
+_FAMILIAR = Shares(near=0.1, far=0.1, joined=0, foodless=0.08)
 _ACCEPTED = 0.97  # of the validation photos, at least
 _ENOUGH_FOR_SLOPES = 200  # labels. With fewer, the intervals keep their shape and change only their width
 _RIDGE = 1e-3
 
 
 @torch.no_grad()
-def fit_prototypes(model: FoodMap, bank: Bank, first: int) -> None:
-    """Those from row `first` on become the centres of clusters of the bank's photos, and of bare plates."""
-    count = len(model.confidence.prototypes) - first
+def fit_components(model: FoodMap, bank: Bank, first: int) -> None:
+    """Those from row `first` on take up what the earlier ones leave of the bank's photos, and of bare plates."""
+    confidence = model.confidence
+    count = len(confidence.components) - first
     found = []
     for rows in torch.randperm(len(bank))[: _SCENES * count].split(32):
         scenes = stage(bank, rows, _FAMILIAR, model.size, model.grid)
         tokens = encode(model, photograph(scenes)).float()
         density = model.estimate(narrowed(model, tokens)).reading.density
-        found.append(describe(tokens, density)[scenes.labels.refused == 0].cpu())
-    points = torch.cat(found).numpy()
-    centres = kmeans2(points, points[:count], minit="matrix")[0] if len(points) > count else points
-    model.confidence.prototypes[first : first + len(centres)] = F.normalize(torch.from_numpy(centres)).half()
+        found.append(describe(tokens, density)[scenes.labels.refused == 0])
+    points = torch.cat(found)
+    if not first:
+        confidence.centre.copy_(points.mean(0))
+    known = confidence.components[:first]
+    left = points - confidence.centre
+    left = left - left @ known.T @ known
+    _, spreads, axes = torch.linalg.svd(left.cpu(), full_matrices=False)
+    axes = axes[spreads > 1e-4][:count]
+    confidence.components[first : first + len(axes)] = axes
 
 
 def calibrate(model: FoodMap, card: Card, validation: Sequence[Sample], least_threshold: float) -> None:

@@ -1,6 +1,5 @@
 """From row numbers to a loss: on fresh scenes, or on ones that a frozen backbone has seen once."""
 
-import copy
 import math
 from collections.abc import Iterator
 
@@ -9,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.io.photo import Size
 from portion_toolkit.models.foodmap.model import FoodMap
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.device import mixed_precision
@@ -19,19 +17,16 @@ from portion_toolkit.training.foodmap.scenes import Labels, Scenes, Shares, phot
 
 _DISTILLATION = 0.6
 _FEATURES = 1.0
-_ANCHOR = 1.0
 _CONSISTENCY = 1.0
 _MOST_REPEATS = 3
 _AT_ONCE = 16
 
 
 def encode(model: FoodMap, images: Tensor) -> Tensor:
+    if images.shape[2:] != model.size[::-1]:
+        images = F.interpolate(images, model.size[::-1], mode="bilinear")
     with mixed_precision():
-        return model.backbone(_resized(images, model.size))
-
-
-def _resized(images: Tensor, size: Size) -> Tensor:
-    return images if images.shape[2:] == size[::-1] else F.interpolate(images, size[::-1], mode="bilinear")
+        return model.backbone(images)
 
 
 def narrowed(model: FoodMap, tokens: Tensor) -> Tensor:
@@ -58,8 +53,6 @@ class LiveObjective(nn.Module):
         self.rows = _epoch(bank.weighed)
         self.teachers = [teacher] if teacher else []  # in a list, a module is no part of the state that is saved
         self.size = max(each.size for each in (model, *self.teachers))
-        # A backbone that learns only food forgets all else, and could then not tell what to refuse.
-        self.anchors = [copy.deepcopy(model.backbone).requires_grad_(False).eval()] if tunes else []
         channels = model.backbone.channels
         mimics = (nn.Linear(channels, each.backbone.channels) for each in self.teachers * 2 * tunes)
         self.mimics = nn.ModuleList(mimics).to(bank.device)  # of the photo's token, and of the patches'
@@ -85,10 +78,6 @@ class LiveObjective(nn.Module):
         loss = self.losses.supervised(estimate, labels, self.bank.located).mean()
         if self.tunes:
             loss = loss + _CONSISTENCY * (self.losses.consistency(estimate) * scenes.labels.real).mean()
-        for anchor in self.anchors:
-            with mixed_precision():
-                was = anchor(_resized(images[: len(places)], model.size))[:, 0]
-            loss = loss + _ANCHOR * (1 - F.cosine_similarity(tokens[: len(places), 0].float(), was.float()).mean())
         for teacher in self.teachers:
             with torch.no_grad():
                 seen = encode(teacher, scenes.images * scenes.window)

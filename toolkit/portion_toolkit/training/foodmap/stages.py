@@ -18,7 +18,7 @@ from portion_toolkit.models.foodmap.variants import variant_of
 from portion_toolkit.quantization.packing import rounded_weight
 from portion_toolkit.training.describe import Setup
 from portion_toolkit.training.foodmap.bank import Bank
-from portion_toolkit.training.foodmap.calibration import calibrate, fit_prototypes
+from portion_toolkit.training.foodmap.calibration import calibrate, fit_components
 from portion_toolkit.training.foodmap.int8 import simulated_int8
 from portion_toolkit.training.foodmap.objective import CachedObjective, LiveObjective
 from portion_toolkit.training.foodmap.recipe import FoodMapRecipe
@@ -29,8 +29,8 @@ from portion_toolkit.training.optimisers import Steps
 from portion_toolkit.training.pretrained import credit
 from portion_toolkit.training.trainer import Trainer, carry_over_classes
 
-_PROTOTYPES = 512
-_NEW_PROTOTYPES = 32  # that fine-tuning adds
+_COMPONENTS = 96
+_NEW_COMPONENTS = 8  # that fine-tuning adds
 _FROZEN_LAYERS = 3  # of attention in the neck, to do what a frozen backbone cannot learn to
 _RATE = 2e-3
 _FINE_TUNING_RATE = 5e-4
@@ -73,7 +73,7 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         self.teacher = _food_map(teacher) if teacher else None
         if self.start:
             shape = self.start.shape.model_copy()
-            shape.prototypes += _NEW_PROTOTYPES
+            shape.components += _NEW_COMPONENTS
             shape.tuned |= recipe.tune_backbone
         else:
             shape = Architecture(
@@ -81,7 +81,7 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
                 width=recipe.width,
                 layers=0 if recipe.tune_backbone else _FROZEN_LAYERS,
                 tuned=recipe.tune_backbone,
-                prototypes=_PROTOTYPES,
+                components=_COMPONENTS,
                 foods=list(vocabulary()),
             )
         if self.teacher and self.teacher.shape.foods != shape.foods:
@@ -120,7 +120,7 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         model = self.model.eval()
         _round_weights(model)
         torch.manual_seed(self.job.recipe.seed)
-        fit_prototypes(model, self.bank, self.start.shape.prototypes if self.start else 0)
+        fit_components(model, self.bank, self.start.shape.components if self.start else 0)
         least = float(self.start.confidence.threshold) if self.start else -math.inf
         calibrate(model, self.job.card, validation, least)
         return model
@@ -173,7 +173,8 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
             new.get_submodule(part).load_state_dict(old.get_submodule(part).state_dict())
         if new.classify and old.classify:
             carry_over_classes(new.classify, self.job.card.classes, old.classify, card.classes)
-        new.confidence.prototypes[: old.shape.prototypes] = old.confidence.prototypes
+        new.confidence.centre.copy_(old.confidence.centre)
+        new.confidence.components[: old.shape.components] = old.confidence.components
         for row, name in enumerate(new.quantities):
             like = old.quantities.index(name if name in old.quantities else "mass_g")
             new.table[row] = old.table[like] if name in old.quantities else _per_gram(name, new.shape.foods)

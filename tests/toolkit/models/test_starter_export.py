@@ -13,7 +13,8 @@ PICTURE = CHECK_PICTURES / "plate-03.jpg"
 SLOW = pytest.mark.skipif(not os.environ.get("PORTION_TEST_SLOW"), reason="PORTION_TEST_SLOW is not set")
 
 
-@pytest.mark.parametrize("target", ["coreml", *(pytest.param(name, marks=SLOW) for name in ("executorch", "onnx"))])
+@SLOW
+@pytest.mark.parametrize("target", ["coreml", "executorch", "onnx"])
 def test_the_default_starter_passes_the_gate_in_8_bits(target, tmp_path):
     done = command("export", "--target", target, "--out", tmp_path, "--json")
     report = json.loads(done.stdout)

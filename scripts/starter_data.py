@@ -15,6 +15,7 @@ import numpy as np
 
 from portion_toolkit.artifact.card import Seen, Source
 from portion_toolkit.data import Dataset, Sample, label_column, read_dataset
+from portion_toolkit.data.sample import FRAME_WIDTHS_CM
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.data.splits import cut
 from portion_toolkit.food import Food
@@ -39,7 +40,6 @@ SOURCES = {
 UNCORRECTED = {"fruit", "citrus fruit", "soup", "yogurt", "water", "tea", "coffee", "wine", "beer", "juice", "milk"}
 UNCORRECTED |= {"soft drink", "smoothie", "cocktail"}
 FULL_HEAP_G = 200
-WIDTHS_CM = (5, 200)
 
 
 def rows(name: str) -> list[dict[str, str]]:
@@ -93,7 +93,7 @@ def model_labelled(data: Path, folder: str, shortfall: float) -> Dataset:
                 size = upright_size(photo)
                 long_side = round(float(row["width_cm"] or 0) * max(size) / size[0], 1)
                 listed = corrected(foods[row["photo"]], shortfall)
-                width = long_side if WIDTHS_CM[0] <= long_side <= WIDTHS_CM[1] else None
+                width = long_side if FRAME_WIDTHS_CM[0] <= long_side <= FRAME_WIDTHS_CM[1] else None
                 sample = replace(sample, labels=totals(listed), foods=tuple(listed), frame_width_cm=width)
             samples.append(sample)
     return Dataset(SOURCES[folder], samples)

@@ -29,8 +29,9 @@ def main() -> None:
     mean = texts.mean(0)
     _, spreads, axes = torch.linalg.svd(texts - mean, full_matrices=False)
     projection = axes[:NAME_WIDTH].T / spreads[:NAME_WIDTH].sqrt()
-    names = F.normalize((texts - mean) @ projection)
-    save_tensors({"names": names.half(), "mean": mean, "projection": projection.half()}, EMBEDDINGS)
+    names = (texts - mean) @ projection
+    parts = {"names": F.normalize(names), "lengths": names.norm(dim=1), "projection": projection}
+    save_tensors({key: part.half() for key, part in parts.items()} | {"mean": mean}, EMBEDDINGS)
 
 
 if __name__ == "__main__":

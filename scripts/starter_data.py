@@ -1,6 +1,6 @@
 """Join the labels in labels/ with their photos, as the sheets that the starters train on. Prints the labeller's error.
 
-DATA holds nutrition5k/, photos/meals/, photos/cooking/ and, if you have them, diary/ and ecustfd/.
+DATA holds nutrition5k/, photos/meals/, photos/cooking/ and, if you have them, diary/, ecustfd/, and scans/ with textures/.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from portion_toolkit.inference.metrics import pmae
 from portion_toolkit.io.photo import upright_size
 from portion_toolkit.meals.fndds import MAIN
 from portion_toolkit.meals.vocabulary import vocabulary
+from portion_toolkit.rendering import render
 
 LABELS = Path(__file__).parents[1] / "labels"
 SOURCES = {
@@ -35,6 +36,15 @@ SOURCES = {
         name="Home photos of meals, model-labelled", licence="Unlicense", credit="public-domain-recipes and HowToCook"
     ),
 }
+RENDERED = Source(
+    name="Scenes rendered by portion-toolkit",
+    licence="CC BY 4.0",
+    credit="Fruit scans from YCB (Calli et al.); cakes and tables from Poly Haven and ambientCG (CC0); "
+    "nutrients from USDA FNDDS 2021-2023",
+)
+SNACKS = 300
+SNACK_NAMES = {"bread": "white bread", "doughnut": "donut", "potato": "potatoes", "roll": "bread roll"}
+SNACK_NAMES |= {"strawberry": "strawberries"}
 # The labeller counts pieces of fruit well, and underestimates heaps, the more so the larger they are. Nothing that is
 # poured was among the weighed photos, so its grams stay as they were given.
 UNCORRECTED = {"fruit", "citrus fruit", "soup", "yogurt", "water", "tea", "coffee", "wine", "beer", "juice", "milk"}
@@ -109,11 +119,25 @@ def in_vocabulary(nutrition5k: Dataset) -> Dataset:
     return Dataset(nutrition5k.source, samples)
 
 
+def rendered_snacks(data: Path, work: Path) -> Dataset:
+    """Whole fruit and baked things at known sizes, which no weighed photo shows. A cake's scan has no grams."""
+    scenes = render(work / "scenes", SNACKS, menu="snacks", scans=data / "scans", tables=data / "textures", width=320)
+    samples = []
+    for scene in read_dataset(scenes).samples:
+        if "mass_g" in scene.labels:
+            foods = tuple(replace(food, name=SNACK_NAMES.get(food.name, food.name)) for food in scene.foods)
+            sample = Sample(photo=scene.photo, ref=scene.ref, group=scene.group, split="train", rendered=True)
+            samples.append(replace(sample, labels=totals(foods), foods=foods, frame_width_cm=scene.frame_width_cm))
+    return Dataset(RENDERED, samples)
+
+
 def write_sheets(data: Path, work: Path) -> list[Path]:
     nutrition5k = read_dataset(data / "nutrition5k")
     shortfall = fit_shortfall(data, nutrition5k)
     datasets = {"nutrition5k": in_vocabulary(nutrition5k)}
     datasets |= {folder: model_labelled(data, folder, shortfall) for folder in SOURCES}
+    if (data / "scans").is_dir():
+        datasets["snacks"] = rendered_snacks(data, work)
     sheets = []
     for name, dataset in datasets.items():
         if dataset.samples:

@@ -8,6 +8,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from starter_data import RENDERED
+
 from portion_toolkit.artifact.card import Source
 from portion_toolkit.artifact.run_folder import CARD, read_card
 from portion_toolkit.cli.shell import running
@@ -31,12 +33,6 @@ SEEN = (
     "dishes and fruit, and home cooking with no labels. It overestimates airy baked goods, and knows no drinks."
 )
 HOME = Source(name="Home photos of meals", licence="Unlicense", credit="public-domain-recipes and HowToCook")
-RENDERED = Source(
-    name="Scenes rendered by portion-toolkit",
-    licence="CC BY 4.0",
-    credit="Fruit scans from YCB (Calli et al.); cakes and tables from Poly Haven and ambientCG (CC0); "
-    "nutrients from USDA FNDDS 2021-2023",
-)
 
 
 def listed(folder: Path, source: Source, samples: list[Sample]) -> Path:

@@ -10,12 +10,15 @@ from torch.nn import functional as F
 from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
 from portion_toolkit.models.base import Model
 from portion_toolkit.models.foodmap.confidence import Confidence, describe
-from portion_toolkit.models.foodmap.network import USUAL_WIDTH_CM, Backbone, Neck, Reader, Reading
+from portion_toolkit.models.foodmap.network import NAME_WIDTH, USUAL_WIDTH_CM, Backbone, Neck, Reader, Reading
+from portion_toolkit.models.foodmap.regions import embed_regions
 from portion_toolkit.models.foodmap.variants import variant_of
 from portion_toolkit.quantization.packing import packed, unpacked
 from portion_toolkit.quantization.plan import VIT_FAILURES, ExportPlan
 
 _VOLUME = "volume_ml"
+_LEARNT = 0.7  # the weight of the labels' opinion on which food it is, beside that of a backbone that knows names
+_LIKENESS = 75.0  # and of that one's cosines
 # It rounds a layer's whole input on one scale. The macronutrients then drift past the gate's limit, and a browser's
 # answers differ from a phone's by more than the self-test allows.
 _ONNX_INT8 = ("onnx", "int8")
@@ -25,7 +28,7 @@ class Architecture(BaseModel):
     variant: str
     width: int = Field(gt=0, le=1024)
     layers: int = Field(ge=0, le=12)  # of attention in the neck
-    tuned: bool  # the backbone was trained, through int8's rounding. Otherwise it is the hub's, and is not stored
+    tuned: bool  # the backbone was trained. Otherwise it is the hub's, and is not stored
     components: int = Field(gt=0, le=10_000)  # that describe the photos which it knows
     foods: list[str]  # the vocabulary, in the order of the head's rows
 
@@ -45,6 +48,7 @@ class Estimate(NamedTuple):
 
 class FoodMap(Model):
     table: Tensor
+    lift: Tensor
     units: Tensor
 
     def __init__(self, card: Card) -> None:
@@ -61,11 +65,16 @@ class FoodMap(Model):
         self.confidence = Confidence(shape.components, self.backbone.channels, len(card.means))
         self.register_buffer("table", torch.zeros(len(card.means), len(shape.foods)))  # what a gram of each food holds
         self.register_buffer("units", torch.tensor(list(card.means.values())), persistent=False)
+        self.names_regions = self.variant.knows_names and not shape.tuned
+        if self.names_regions:  # from the backbone's embeddings to the space of the names
+            self.register_buffer("lift", torch.zeros(NAME_WIDTH, self.backbone.channels))
 
     def estimate(self, tokens: Tensor) -> Estimate:
         """From the neck's tokens."""
-        reading = self.reader(tokens)
-        chances = reading.foods.softmax(2)
+        return self._weigh(self.reader(tokens))
+
+    def _weigh(self, reading: Reading) -> Estimate:
+        chances = self.reader.logits(reading.query, reading.embedding).softmax(2)
         per_gram = F.linear(chances, self.table)
         if _VOLUME in self.quantities:
             is_volume = self.units.new_tensor([name == _VOLUME for name in self.quantities])
@@ -75,9 +84,19 @@ class FoodMap(Model):
 
     def look(self, pixels: Tensor) -> tuple[Estimate, Tensor]:
         """With each photo's strangeness [B]. `pixels` is [B, 3, H, W] on 0..255."""
-        tokens = self.backbone(pixels)
-        estimate = self.estimate(self.neck(tokens).float())
-        return estimate, self.confidence.strangeness(describe(tokens.float(), estimate.reading.density))
+        return self.interpret(self.backbone.features(pixels))
+
+    def interpret(self, features: Tensor) -> tuple[Estimate, Tensor]:
+        """From the backbone's features."""
+        tokens = self.backbone.tokens(features)
+        reading = self.reader(self.neck(tokens))
+        if self.names_regions:
+            first = F.linear(reading.query, self.reader.names).softmax(2)
+            regions = embed_regions(self.backbone.net.attn_pool, features, first, reading.density)
+            reading = reading._replace(
+                query=_LEARNT * reading.query, embedding=_LIKENESS * F.linear(regions, self.lift)
+            )
+        return self._weigh(reading), self.confidence.strangeness(describe(tokens, reading.density))
 
     def cues(self, estimate: Estimate, strangeness: Tensor, width: Tensor) -> Tensor:
         """For the intervals. The doubt is how far the amounts would differ, were the foods others that they may be."""

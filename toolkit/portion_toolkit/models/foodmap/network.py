@@ -30,8 +30,13 @@ class Backbone(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> Tensor:
-        tokens = self.net.forward_features((pixels - self.mean) * self.gain)
-        tokens = torch.cat([self.net.pool(tokens)[:, None], tokens[:, self.net.num_prefix_tokens :]], 1)
+        return self.tokens(self.features(pixels))
+
+    def features(self, pixels: Tensor) -> Tensor:
+        return self.net.forward_features((pixels - self.mean) * self.gain)
+
+    def tokens(self, features: Tensor) -> Tensor:
+        tokens = torch.cat([self.net.pool(features)[:, None], features[:, self.net.num_prefix_tokens :]], 1)
         return F.layer_norm(tokens, [self.channels])
 
 
@@ -53,7 +58,8 @@ class Neck(nn.Module):
 
 class Reading(NamedTuple):
     density: Tensor  # [B, P]: grams on each square cm of the frame
-    foods: Tensor  # [B, P, V]: the logits of which food they are
+    query: Tensor  # [B, P, NAME_WIDTH]: which food they are, by what the labels taught
+    embedding: Tensor  # [B, P, NAME_WIDTH]: and by their likeness to each name, in the eyes of the names' encoder
     bulk: Tensor  # [B, P]: mL in each gram
     log_width: Tensor  # [B]: of the frame, as a multiple of the usual one
     no_food: Tensor  # [B]: the log odds that it shows no food and no dish
@@ -64,16 +70,19 @@ class Reader(nn.Module):
     """What each patch holds, and what the photo is."""
 
     names: Tensor
+    lengths: Tensor
 
     def __init__(self, width: int, foods: int) -> None:
         super().__init__()
         self.register_buffer("names", torch.zeros(foods, NAME_WIDTH))  # of unit length, from a text encoder
+        self.register_buffer("lengths", torch.zeros(foods))  # that they had. A vague name's is short
         self.context = nn.Linear(2 * width, width)
         self.feed = mlp(width, width, width)
         self.amounts = nn.Linear(width, 2)
         self.query = nn.Linear(width, NAME_WIDTH)
+        self.embedding = nn.Linear(width, NAME_WIDTH)
         self.photo = mlp(2 * width, width // 2, 2)
-        for layer in (self.amounts, self.photo[-1]):
+        for layer in (self.amounts, self.embedding, self.photo[-1]):
             for parameter in layer.parameters():
                 nn.init.zeros_(parameter)
 
@@ -82,8 +91,20 @@ class Reader(nn.Module):
         pooled = torch.cat([tokens[:, 0], patches.mean(1)], 1)
         patches = patches + self.feed(patches + self.context(pooled)[:, None])
         amounts = (self.amounts(patches) - 1).clamp(-12, 4).exp()
-        query = _SHARPNESS * self.query(patches)
         photo = self.photo(pooled)
         return Reading(
-            amounts[..., 0], F.linear(query, self.names), 3 * amounts[..., 1], 0.5 * photo[:, 0], photo[:, 1], pooled
+            density=amounts[..., 0],
+            query=_SHARPNESS * self.query(patches),
+            embedding=_SHARPNESS * self.embedding(patches),
+            bulk=3 * amounts[..., 1],
+            log_width=0.5 * photo[:, 0],
+            no_food=photo[:, 1],
+            pooled=pooled,
         )
+
+    def likeness(self, embedding: Tensor) -> Tensor:
+        return F.linear(embedding, self.names) * self.lengths
+
+    def logits(self, query: Tensor, embedding: Tensor) -> Tensor:
+        """[B, P, V]"""
+        return F.linear(query, self.names) + self.likeness(embedding)

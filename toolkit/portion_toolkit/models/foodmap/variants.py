@@ -61,6 +61,7 @@ class Variant:
     patch: int
     image_size: tuple[int, int]
     read: Callable[[str], Weights] = _read
+    knows_names: bool = False  # it is the image tower of the model whose text tower embedded the vocabulary
 
     def create(self, size: tuple[int, int]) -> VisionTransformer:
         """With random weights."""
@@ -91,6 +92,7 @@ VARIANTS = {
         patch=16,
         image_size=(256, 192),
         read=_read_siglip,
+        knows_names=True,
     ),
 }
 

@@ -1,9 +1,12 @@
 """Random numbers for a batch, changes of light, and the mild augmentation that the papers' models train with."""
 
+import io
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -48,6 +51,15 @@ def relight(rng: BatchRandom, images: Tensor, strength: float = 1.0) -> Tensor:
     images = (images * (exposure * rng.factor(0.04 * strength, 3))).clamp_(0, 255)
     grey = images.mean(1, keepdim=True)
     return images.sub_(grey).mul_(saturation).add_((grey - _MID_GREY) * contrast + _MID_GREY).clamp_(0, 255)
+
+
+def saved_again(image: Tensor) -> Tensor:
+    """[3, H, W] on 0..255, as if a messenger had sent it on as a small JPEG."""
+    photo = Image.fromarray(image.permute(1, 2, 0).round().byte().cpu().numpy())
+    scale, quality = (torch.tensor([0.65, 60]) + torch.rand(2) * torch.tensor([0.85, 35])).tolist()
+    small = photo.resize((round(scale * photo.width), round(scale * photo.height)), Image.Resampling.BICUBIC)
+    small.save(file := io.BytesIO(), "JPEG", quality=round(quality))
+    return torch.from_numpy(np.array(Image.open(file).resize(photo.size, Image.Resampling.BILINEAR))).permute(2, 0, 1)
 
 
 def turned(points: Tensor, kind: str = "scanned") -> Tensor:

@@ -3,6 +3,7 @@
 Shapes: N photos, K foods in each at most, Q quantities.
 """
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from portion_toolkit.io.photo import load_upright, upright_size
 from portion_toolkit.io.threads import ahead
 from portion_toolkit.meals.vocabulary import known_food
 from portion_toolkit.models.foodmap.model import FoodMap
-from portion_toolkit.models.foodmap.network import USUAL_WIDTH_CM
+from portion_toolkit.models.foodmap.network import NAME_WIDTH, USUAL_WIDTH_CM
 from portion_toolkit.recipes.settings import Recipe
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.device import mixed_precision
@@ -26,6 +27,7 @@ from portion_toolkit.training.job import Job
 
 SIDE = 352  # every photo is kept stretched to this square
 CELLS = 24  # across its maps
+_TAUGHT_CELLS = 12  # and across a teacher's
 _SLOTS = 10
 _WHOLE = (0.0, 0.0, 1.0, 1.0)
 _MARGIN = 0.1  # round a box, in half sides of the photo
@@ -61,6 +63,7 @@ class Bank:
         self.widths = torch.tensor([s.frame_width_cm or USUAL_WIDTH_CM for s in samples], device=device)
         self.has_width = torch.tensor([s.frame_width_cm is not None for s in samples], device=device)
         self.weighed = torch.tensor([s.is_weighed for s in samples], device=device)
+        self.rendered = torch.tensor([s.rendered for s in samples], device=device)
         self.classes = job.classes()
 
         listed = [_slots(sample) for sample in samples]
@@ -91,36 +94,59 @@ class Bank:
         """[B, 3, SIDE, SIDE] on 0..255"""
         return self.pixels[rows].to(self.device).permute(0, 3, 1, 2).contiguous().float()
 
-    def locate(self, model: FoodMap) -> None:
-        """Have a trained model say where in its box each food lies, and how wide a frame is where no label does."""
+    def locate(self, model: FoodMap, teaches: bool = False) -> None:
+        """Have a trained model say where in its box each food lies, and how wide a frame is where no label does.
+
+        If it `teaches`, its own maps are kept too.
+        """
 
         def found(start: int) -> Iterator[np.ndarray]:
             for rows in torch.arange(start, len(self)).split(1 if self.device.type == "cpu" else 64):
-                yield from self._look(model.eval(), rows).cpu().numpy()
+                yield from self._look(model.eval(), rows, teaches).cpu().numpy()
 
-        shape = (len(self), 1 + _SLOTS * CELLS * CELLS)
-        cache = RowCache(self.work / "places.bin", "Finding the foods", shape, np.float32, found)
+        maps = (_SLOTS, CELLS, CELLS)
+        taught = (teaches * (1 + 2 * NAME_WIDTH), _TAUGHT_CELLS, _TAUGHT_CELLS)
+        shape = (len(self), 1 + math.prod(maps) + math.prod(taught))
+        cache = RowCache(self.work / "places.bin", "Finding the foods", shape, np.float16, found)
+        places = cache.part(0, (1 + math.prod(maps),), np.float16)
+        self._taught = cache.part(2 * places.shape[1], taught, np.float16)
+        self._taught.keep_on(self.device)
         for rows in torch.arange(len(self)).split(256):
-            widths, maps = cache[rows].to(self.device).split([1, shape[1] - 1], 1)
-            self.widths[rows] = torch.where(self.has_width[rows], self.widths[rows], widths[:, 0])
-            self.maps[rows] = maps.view(-1, _SLOTS, CELLS, CELLS)
+            row = places[rows].to(self.widths)
+            self.widths[rows] = torch.where(self.has_width[rows], self.widths[rows], row[:, 0])
+            self.maps[rows] = _as_shares(row[:, 1:].view(-1, *maps))
         self.located = True
 
+    def taught(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The teacher's grams in each cell [B, 1, h, w], and its query and embedding there [B, 2 * NAME_WIDTH, h, w]."""
+        maps = self._taught[rows].to(self.widths)
+        return maps[:, :1], maps[:, 1:]
+
     @torch.no_grad()
-    def _look(self, model: FoodMap, rows: Tensor) -> Tensor:
+    def _look(self, model: FoodMap, rows: Tensor, teaches: bool) -> Tensor:
         frame = self.extents.new_tensor([1, model.size[1] / model.size[0]])
         scale = (frame / self.extents[rows]).amin(1, keepdim=True)
         half = (self.extents[rows] * scale)[:, None, None]
         at = frame_places(*model.size, self.device).permute(0, 2, 3, 1) / half
-        images = F.grid_sample(self.photos(rows), at, align_corners=False)
         with mixed_precision():
-            tokens = model.neck(model.backbone(images))
-        estimate = model.estimate(tokens.float())
-        grams = estimate.reading.density[..., None] * (chances_of(self.names[rows], estimate.chances) + _ANY_FOOD)
-        grams = grams.transpose(1, 2).unflatten(2, model.grid[::-1])
-        grams = F.grid_sample(grams, self.cells * half / frame, padding_mode="border", align_corners=False)
-        maps = _as_shares(grams * box_cover(self.boxes[rows], self.cells))
-        return torch.cat([estimate.width[:, None] * scale, maps.flatten(1)], 1)
+            features = model.backbone.features(F.grid_sample(self.photos(rows), at, align_corners=False))
+        estimate, _ = model.interpret(features.float())
+        reading = estimate.reading
+
+        def over_photo(patches: Tensor, side: int) -> Tensor:
+            cells = frame_places(side, side, self.device).permute(0, 2, 3, 1) * half / frame
+            maps = patches.transpose(1, 2).unflatten(2, model.grid[::-1])
+            return F.grid_sample(maps, cells, padding_mode="border", align_corners=False)
+
+        density = reading.density[..., None]
+        grams = over_photo(density * (chances_of(self.names[rows], estimate.chances) + _ANY_FOOD), CELLS)
+        parts = [estimate.width[:, None] * scale, _as_shares(grams * box_cover(self.boxes[rows], self.cells))]
+        if teaches:
+            weights = over_photo(density, _TAUGHT_CELLS)
+            mass = estimate.totals()[:, model.quantities.index("mass_g")]
+            meaning = over_photo(density * torch.cat([reading.query, reading.embedding], 2), _TAUGHT_CELLS) / weights
+            parts += [_as_shares(weights) * mass.view(-1, 1, 1, 1), meaning]
+        return torch.cat([part.flatten(1) for part in parts], 1)
 
 
 def _as_shares(maps: Tensor) -> Tensor:

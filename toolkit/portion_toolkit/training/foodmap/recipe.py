@@ -20,7 +20,7 @@ class FoodMapRecipe(Recipe):
     views: int = 4  # scenes of each photo that a frozen backbone sees once. 0 stages new ones in every pass
     width: int = 256
     learning_rate: float | None = None  # of the neck and the head. None: 2e-3, or a quarter of that from a model
-    backbone_rate: float = 1e-4  # of its last block. Each earlier one learns more slowly
+    backbone_rate: float = 8e-5  # of its last block. Each earlier one learns more slowly
 
     def __post_init__(self) -> None:
         super().__post_init__()

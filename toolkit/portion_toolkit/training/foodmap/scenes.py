@@ -14,15 +14,16 @@ from torch.nn import functional as F
 
 from portion_toolkit.io.photo import Size
 from portion_toolkit.training.augment import backgrounds
-from portion_toolkit.training.augment.transforms import BatchRandom, relight
+from portion_toolkit.training.augment.transforms import BatchRandom, relight, saved_again
 from portion_toolkit.training.foodmap.bank import CELLS, SIDE, Bank, box_cover, frame_places
 
-_SHAPES = [4 / 3] * 10 + [16 / 9] * 3 + [3 / 2] * 2 + [1.0] * 5  # of users' photos
+_SHAPES = [4 / 3] * 10 + [16 / 9] * 3 + [3 / 2] * 2 + [1.0] * 5 + [3 / 4]  # of users' photos
 _QUARTERS = [0] * 11 + [1] * 6 + [2, 3, 3]  # the resize rule gives a portrait photo one quarter turn
 _WIDEST_CM = 70  # a photo that is nearly this wide already is not moved much farther
 _DRAWN = (144, 112)  # the size at which backgrounds are drawn
 # How the scenes with no photo are shared out, as running totals. The rest are bare plates.
 _COLLAGES, _IMAGINED, _DEAD = 0.2, 0.55, 0.65
+_SAVED_AGAIN = 0.35
 _FINE = 4  # a map is read this many times across each patch, so that its sum holds at any zoom
 
 
@@ -30,10 +31,10 @@ _FINE = 4  # a map is read this many times across each patch, so that its sum ho
 class Shares:
     """Of the scenes."""
 
-    near: float = 0.25  # cropped, by up to 1.6
-    far: float = 0.35  # seen from up to 2.5 times as far
+    near: float = 0.32  # cropped, by up to 1.6
+    far: float = 0.28  # seen from up to 2.5 times as far
     joined: float = 0.15  # with another photo beside it
-    foodless: float = 0.07  # to learn what to refuse, and that a bare plate weighs nothing
+    foodless: float = 0.06  # to learn what to refuse, and that a bare plate weighs nothing
 
 
 class Labels(NamedTuple):
@@ -48,14 +49,54 @@ class Labels(NamedTuple):
     weighed: Tensor  # [B]: the amounts were measured
     classes: Tensor  # [B]: -1 for none
     real: Tensor  # [B]: shows a photo
+    joined: Tensor  # [B]: and another beside it
     refused: Tensor  # [B]: shows neither food nor a dish
+
+
+class Glimpse(NamedTuple):
+    """What each scene shows of one photo, at `_FINE` places across each patch."""
+
+    rows: Tensor
+    places: Tensor  # [B, H, W, 2], in the photo, whose edges are at -1 and 1
+    cells: Tensor  # [B, 1, H, W]: how many cells of the photo's maps a patch would show, were all of it like this place
+
+    def amounts(self, maps: Tensor) -> Tensor:
+        """[B, K, P]: how much of each of the photo's maps [B, K, CELLS, CELLS] lies in each patch."""
+        seen = F.grid_sample(maps, self.places, padding_mode="border", align_corners=False)
+        return F.avg_pool2d(seen * self.cells, _FINE).flatten(2)
+
+    def values(self, maps: Tensor) -> Tensor:
+        """[B, K, P]: the maps' values at each patch's centre."""
+        centres = F.avg_pool2d(self.places.permute(0, 3, 1, 2), _FINE).permute(0, 2, 3, 1)
+        return F.grid_sample(maps, centres, padding_mode="border", align_corners=False).flatten(2)
 
 
 class Scenes(NamedTuple):
     images: Tensor  # [B, 3, H, W] on 0..255, in their photos' own light
     window: Tensor  # [B, 1, H, W]: 1 between the black bars
-    turned: Tensor  # [B, 1, 1, 1]: whether up is to one side
     labels: Labels
+    glimpses: list[Glimpse]
+
+
+@dataclass(frozen=True)
+class _TwinRandom(BatchRandom):
+    """Where `twins` [B / 2] says so, a scene of the batch's second half has the draws of that in the first."""
+
+    twins: Tensor
+
+    def between(self, low: float, high: float, channels: int = 1) -> Tensor:
+        return self._shared(super().between(low, high, channels))
+
+    def factor(self, spread: float, channels: int = 1) -> Tensor:
+        return self._shared(super().factor(spread, channels))
+
+    def choice(self, options: int) -> Tensor:
+        return self._shared(super().choice(options))
+
+    def _shared(self, draws: Tensor) -> Tensor:
+        first, second = draws.chunk(2)
+        second[self.twins] = first[self.twins]
+        return draws
 
 
 class _Layer(NamedTuple):
@@ -95,10 +136,18 @@ class _Layer(NamedTuple):
         return images
 
 
-def stage(bank: Bank, rows: Tensor, shares: Shares, size: Size, grid: Size) -> Scenes:
-    """`grid` is the columns and rows of the model's patches."""
+def stage(bank: Bank, rows: Tensor, shares: Shares, size: Size, grid: Size, twins: Tensor | None = None) -> Scenes:
+    """`grid` is the columns and rows of the model's patches.
+
+    With `twins` [B], each row gets two scenes, in the batch's two halves. A twin is the first with its photos mirrored.
+    """
     rng = BatchRandom(len(rows), bank.device)
-    window, layers, width, turned = _arrange(rng, bank, rows.to(bank.device), shares, size[1] / size[0])
+    mirrored = torch.zeros(len(rows), dtype=torch.bool, device=bank.device)
+    if twins is not None:
+        rows = rows.repeat(2)
+        rng = _TwinRandom(len(rows), bank.device, twins)
+        mirrored = torch.cat([mirrored, twins])
+    window, layers, width = _arrange(rng, bank, rows.to(bank.device), mirrored, shares, size[1] / size[0])
     kind = rng.between(0, 1) / max(shares.foodless, 1e-9)
     real = kind >= 1
     layers = [layer._replace(shown=layer.shown & real) for layer in layers]
@@ -117,13 +166,13 @@ def stage(bank: Bank, rows: Tensor, shares: Shares, size: Size, grid: Size) -> S
 
     fine = frame_places(_FINE * grid[0], _FINE * grid[1], bank.device)
     visible = _within(fine, window)
-    amounts, grams, boxes = [], [], []
+    glimpses, amounts, grams, boxes = [], [], [], []
     for layer in reversed(layers):
         places = layer.places(fine)
         opacity = layer.opacity(places)
-        cells = layer.area * (CELLS / grid[0]) ** 2  # of the photo's map in one patch
-        part = F.grid_sample(bank.maps[layer.rows], places, padding_mode="border", align_corners=False)
-        part = (F.avg_pool2d(part * ((2 * opacity).clamp_max(1) * visible), _FINE) * cells).flatten(2)
+        cells = layer.area * (CELLS / grid[0]) ** 2 * (2 * opacity).clamp_max(1) * visible
+        glimpses.append(Glimpse(layer.rows, places, cells))
+        part = glimpses[-1].amounts(bank.maps[layer.rows])
         visible = visible * (1 - opacity)
         amounts.append(torch.where(layer.shown[..., 0], part.transpose(1, 2) @ bank.amounts[layer.rows], 0))
         grams.append(part.sum(2) * bank.grams[layer.rows])
@@ -142,9 +191,10 @@ def stage(bank: Bank, rows: Tensor, shares: Shares, size: Size, grid: Size) -> S
         weighed=bank.weighed[first.rows] & bank.weighed[partner] & real.flatten(),
         classes=torch.where(real.flatten() & ~second.shown.flatten(), bank.classes[first.rows], -1),
         real=real.flatten(),
+        joined=second.shown.flatten(),
         refused=(kind < _DEAD).flatten(),
     )
-    return Scenes(images, _within(frame, window), turned, Labels(*(each.float() for each in labels)))
+    return Scenes(images, _within(frame, window), Labels(*(each.float() for each in labels)), glimpses)
 
 
 def _within(frame: Tensor, window: Tensor) -> Tensor:
@@ -152,9 +202,9 @@ def _within(frame: Tensor, window: Tensor) -> Tensor:
 
 
 def _arrange(
-    rng: BatchRandom, bank: Bank, rows: Tensor, shares: Shares, height: float
-) -> tuple[Tensor, list[_Layer], Tensor, Tensor]:
-    """The half sides of what shows between the bars, the two layers, the frame's width in cm, and which are turned."""
+    rng: BatchRandom, bank: Bank, rows: Tensor, mirrored: Tensor, shares: Shares, height: float
+) -> tuple[Tensor, list[_Layer], Tensor]:
+    """The half sides of what shows between the bars, the two layers, and the frame's width in cm."""
 
     def drawn(options: list[float] | list[int]) -> Tensor:
         return torch.tensor(options, device=rng.device)[rng.choice(len(options))].view(-1, 1, 1, 1)
@@ -197,12 +247,13 @@ def _arrange(
     layers = []
     for each, cm, centre, shown in zip((rows, rows.roll(1)), (own, other), centres, (way >= 0, joined), strict=True):
         angle = quarters * math.pi / 2 + ~plain * rng.between(-1, 1) * drawn([0, 0.1, 0.25, 0.25, 0.5, math.pi])
-        cos, sin, mirror = angle.cos(), angle.sin(), rng.sign()
+        cos, sin = angle.cos(), angle.sin()
+        mirror = rng.sign() * torch.where(mirrored, -1, 1).view(-1, 1, 1, 1)
         half = bank.extents[each][..., None, None] * (scale * cm / own) * rng.factor(0.03, 2)
         axes = torch.cat([cos * mirror, sin * mirror, -sin, cos], 1).view(-1, 2, 2) / half[..., 0]
         feather = torch.where(plain | (rng.chance(0.15) & ~joined), 1e-3, rng.between(0.04, 0.25))
         layers.append(_Layer(each, centre, axes, torch.where(near & rng.chance(0.7), 1e-3, feather), shown))
-    return window, layers, own / scale, turned
+    return window, layers, own / scale
 
 
 def _background(rng: BatchRandom, places: Tensor, kind: Tensor) -> Tensor:
@@ -226,9 +277,12 @@ def _tinted(background: Tensor, photos: Tensor) -> Tensor:
 def photograph(scenes: Scenes) -> Tensor:
     """In some light, by some camera: [B, 3, H, W] on 0..255."""
     rng = BatchRandom(len(scenes.images), scenes.images.device)
-    images = 255 * (scenes.images / 255).pow(rng.factor(0.15))
-    images = relight(rng, images * torch.where(rng.chance(0.1), rng.between(0.25, 1), 1.0))
+    images = 255 * (scenes.images / 255).pow(rng.factor(0.1))
+    images = relight(rng, images * torch.where(rng.chance(0.1), rng.between(0.25, 1), 1.0), 0.7)
     blurred = F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
     images = images.lerp(blurred, rng.between(-0.5, 1) * rng.chance(0.7))
     noise = torch.randn_like(images[:, :1]) * rng.between(-5, 5).relu()
-    return (images + noise).clamp(0, 255) * scenes.window
+    images = (images + noise).clamp(0, 255)
+    for row in rng.chance(_SAVED_AGAIN).flatten().nonzero().flatten().tolist():
+        images[row] = saved_again(images[row])
+    return images * scenes.window

@@ -4,6 +4,7 @@ import math
 
 import torch
 from timm.layers import DropPath
+from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from portion_toolkit.artifact.card import QUANTITIES, Card, Source, dish_ports
@@ -19,7 +20,6 @@ from portion_toolkit.quantization.packing import rounded_weight
 from portion_toolkit.training.describe import Setup
 from portion_toolkit.training.foodmap.bank import Bank
 from portion_toolkit.training.foodmap.calibration import calibrate, fit_components
-from portion_toolkit.training.foodmap.int8 import simulated_int8
 from portion_toolkit.training.foodmap.objective import CachedObjective, LiveObjective
 from portion_toolkit.training.foodmap.recipe import FoodMapRecipe
 from portion_toolkit.training.foodmap.scenes import Shares
@@ -34,11 +34,10 @@ _NEW_COMPONENTS = 8  # that fine-tuning adds
 _FROZEN_LAYERS = 3  # of attention in the neck, to do what a frozen backbone cannot learn to
 _RATE = 2e-3
 _FINE_TUNING_RATE = 5e-4
-_RATE_DECAY = 0.8  # from each block of the backbone to the one before
+_RATE_DECAY = 0.85  # from each block of the backbone to the one before
+_KEPT = 3  # the first third of its blocks stays as it is
 _DROP_PATH = 0.1
 _FIRST_LOOK = 0.15  # the share of the epochs that teach a new model enough to find the foods
-_INT8_SHARE = 0.3  # and that end the training of a backbone, through int8's rounding
-_INT8_RATE = 0.3
 _WHOLE_PHOTOS = Shares(near=0, joined=0)  # until the foods are found, a crop would have the wrong label
 _GENTLE = Shares(near=0.15, far=0.2, joined=0.05, foodless=0.1)
 _FNDDS = Source(name="USDA FNDDS 2021-2023", licence="public domain")
@@ -96,7 +95,9 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
     def train(self) -> None:
         job = self.job
         model = self.model.to(job.device)
-        model.backbone.requires_grad_(job.recipe.tune_backbone)
+        model.backbone.requires_grad_(False)
+        if job.recipe.tune_backbone:
+            _thaw(model.backbone.net, job.device)
         if self.teacher:
             self.teacher.to(job.device).requires_grad_(False)
         self.bank = Bank(job, model)
@@ -104,17 +105,9 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         if not (self.start or self.teacher):
             self._fit("First look", 0, self._objective(_WHOLE_PHOTOS), _FIRST_LOOK)
             share -= _FIRST_LOOK
-        self.bank.locate(self.teacher or model)
-        objective = self._objective(_GENTLE if self.start else Shares())
-        if not job.recipe.tune_backbone:
-            self._fit("Training", 1, objective, share)
-            return
-        blocks = model.backbone.net.blocks
-        for depth, block in enumerate(blocks):
-            block.drop_path1 = block.drop_path2 = DropPath(_DROP_PATH * depth / (len(blocks) - 1))
-        self._fit("Training", 1, objective, share - _INT8_SHARE)
-        with simulated_int8(model.backbone):
-            self._fit("Training through int8", 2, objective, _INT8_SHARE, _INT8_RATE)
+        self.bank.locate(self.teacher or model, teaches=self.teacher is not None)
+        gentle = self.start and not job.recipe.tune_backbone
+        self._fit("Training", 1, self._objective(_GENTLE if gentle else Shares()), share)
 
     def finish(self, validation: list[Sample]) -> FoodMap:
         model = self.model.eval()
@@ -132,13 +125,11 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
             return LiveObjective(self.model, self.bank, shares, self.teacher, recipe.tune_backbone)
         return CachedObjective(self.model, self.bank, shares, recipe.views, recipe.seed)
 
-    def _fit(
-        self, title: str, number: int, objective: LiveObjective | CachedObjective, share: float, rate: float = 1.0
-    ) -> None:
+    def _fit(self, title: str, number: int, objective: LiveObjective | CachedObjective, share: float) -> None:
         recipe = self.job.recipe
         net = self.model.backbone.net
-        peak = rate * recipe.backbone_rate
-        rates: dict[nn.Module, float] = {net: peak * _RATE_DECAY ** len(net.blocks), net.norm: peak}
+        peak = recipe.backbone_rate
+        rates: dict[nn.Module, float] = {net.norm: peak}
         rates |= {block: peak * _RATE_DECAY**height for height, block in enumerate(reversed(net.blocks))}
         head_rate = recipe.learning_rate or (_FINE_TUNING_RATE if self.start else _RATE)
         objective.train()
@@ -150,7 +141,7 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
             epochs=self.job.epochs * share,
             batch=recipe.batch,
             accumulate=recipe.accumulate,
-            steps=Steps(learning_rate=rate * head_rate, own_rates=rates),
+            steps=Steps(learning_rate=head_rate, own_rates=rates),
             seed=recipe.seed + number,
             state=self.job.work / f"foodmap{number}.safetensors",
         )
@@ -161,7 +152,11 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         model.variant.load_into(model.backbone.net)
         credit(self.job.card, Source(name=model.variant.hub_name, licence=model.variant.licence), _NAME_ENCODER)
         self.job.card.training_data.append(_FNDDS)
-        model.reader.names.copy_(load_tensors(EMBEDDINGS)["names"])
+        embeddings = load_tensors(EMBEDDINGS)
+        model.reader.names.copy_(embeddings["names"])
+        model.reader.lengths.copy_(embeddings["lengths"])
+        if model.names_regions:
+            model.lift.copy_(torch.linalg.pinv(embeddings["projection"].float()).half())
         for row, name in enumerate(model.quantities):
             model.table[row] = _per_gram(name, model.shape.foods)
 
@@ -171,6 +166,8 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         assert old is not None
         for part in ("backbone", "neck", "reader"):
             new.get_submodule(part).load_state_dict(old.get_submodule(part).state_dict())
+        if new.names_regions:
+            new.lift.copy_(old.lift)
         if new.classify and old.classify:
             carry_over_classes(new.classify, self.job.card.classes, old.classify, card.classes)
         new.confidence.centre.copy_(old.confidence.centre)
@@ -185,6 +182,15 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
 def _food_map(checkpoint: Checkpoint) -> FoodMap:
     assert isinstance(checkpoint.model, FoodMap)
     return checkpoint.model
+
+
+def _thaw(net: VisionTransformer, device: torch.device) -> None:
+    net.norm.requires_grad_()
+    for depth, block in enumerate(net.blocks):
+        block.attn.fused_attn = device.type != "cpu"  # whose fused kernel takes a third of a step in bfloat16
+        if depth >= len(net.blocks) // _KEPT:
+            block.requires_grad_()
+            block.drop_path1 = block.drop_path2 = DropPath(_DROP_PATH * depth / (len(net.blocks) - 1))
 
 
 def _per_gram(quantity: str, foods: list[str]) -> torch.Tensor:

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from portion_export import open_model
-from portion_toolkit.artifact.card import MASS_MAP, REFUSAL, bounds
+from portion_toolkit.artifact.card import MASS_MAP, REFUSAL, Card, bounds
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import unseen
 from portion_toolkit.inference.estimator import Estimator, Outputs, answer_samples, answer_with_widths
@@ -149,6 +149,13 @@ def real_zoom(model: Estimator, samples: list[Sample]) -> None:
         print(f"  width {how}: median change {np.median(change):+.1f}%, of its size {np.median(np.abs(change)):.1f}%")
 
 
+def test_sets(data: Path, sheets: Path, card: Card) -> dict[str, list[Sample]]:
+    places = {name: data / name for name in ("menu-match", "nutrition5k", "ecustfd")} | {"diary": sheets / "diary"}
+    sets = {name: unseen(read_dataset(place).samples, card.seen, "test") for name, place in places.items()}
+    sets["ecustfd"] = [sample for sample in sets["ecustfd"] if "T(" in sample.ref]  # from above
+    return sets
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -157,11 +164,7 @@ def main() -> None:
     parser.add_argument("--errors-only", action="store_true", help="Leave out the checks of steadiness.")
     arguments = parser.parse_args()
     data, model = arguments.data, open_model(arguments.model, accelerated=True)
-    places = {name: data / name for name in ("menu-match", "nutrition5k", "ecustfd")} | {
-        "diary": arguments.sheets / "diary"
-    }
-    sets = {name: unseen(read_dataset(place).samples, model.card.seen, "test") for name, place in places.items()}
-    sets["ecustfd"] = [sample for sample in sets["ecustfd"] if "T(" in sample.ref]  # from above
+    sets = test_sets(data, arguments.sheets, model.card)
     print("Figures are kcal / mass / carbohydrate, as far as a set has labels, in percent.")
     row("photos", "PMAE", "bias", "within the interval", "its top over its bottom", "accepted")
     outputs = {}

@@ -8,24 +8,13 @@ import torch
 from torch.nn import functional as F
 
 from portion_toolkit.artifact.tensors import save_tensors
-from portion_toolkit.io import hub
+from portion_toolkit.meals.name_encoder import embed
 from portion_toolkit.meals.vocabulary import EMBEDDINGS, ENCODER, vocabulary
 from portion_toolkit.models.foodmap.network import NAME_WIDTH
 
-TOKENS = 64  # SigLIP reads its answer off the last, so every text is padded to as many as in its training
-
-
-@torch.no_grad()
-def embed(names: list[str]) -> torch.Tensor:
-    tokenizer = hub.load("AutoTokenizer", ENCODER, "name encoder")
-    tower = hub.load_network("SiglipTextModel", ENCODER, "name encoder")
-    prompts = [f"a photo of {name}." for name in names]
-    tokens = tokenizer(prompts, padding="max_length", max_length=TOKENS, return_tensors="pt").input_ids
-    return torch.cat([tower(input_ids=batch.to(tower.device)).pooler_output.cpu() for batch in tokens.split(32)])
-
 
 def main() -> None:
-    texts = F.normalize(embed(list(vocabulary())))
+    texts = torch.tensor(embed(ENCODER, list(vocabulary())))
     mean = texts.mean(0)
     _, spreads, axes = torch.linalg.svd(texts - mean, full_matrices=False)
     projection = axes[:NAME_WIDTH].T / spreads[:NAME_WIDTH].sqrt()

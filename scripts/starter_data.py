@@ -1,6 +1,6 @@
 """Join the labels in labels/ with their photos, as the sheets that the starters train on. Prints the labeller's error.
 
-DATA holds nutrition5k/, photos/meals/, photos/cooking/ and, if you have them, diary/, ecustfd/, and scans/ with textures/.
+DATA holds nutrition5k/, photos/meals/ and photos/cooking/. It may hold diary/, ecustfd/, and scans/ with textures/.
 """
 
 import argparse
@@ -18,10 +18,9 @@ from portion_toolkit.data import Dataset, Sample, label_column, read_dataset
 from portion_toolkit.data.sample import FRAME_WIDTHS_CM
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.data.splits import cut
-from portion_toolkit.food import Food
+from portion_toolkit.food import NUTRIENTS, Food
 from portion_toolkit.inference.metrics import pmae
 from portion_toolkit.io.photo import upright_size
-from portion_toolkit.meals.fndds import MAIN
 from portion_toolkit.meals.vocabulary import vocabulary
 from portion_toolkit.rendering import render
 
@@ -74,7 +73,7 @@ def corrected(foods: Sequence[Food], shortfall: float) -> list[Food]:
 
 def totals(foods: Sequence[Food]) -> dict[str, float]:
     amounts = [{"mass_g": food.mass_g or 0, **vocabulary()[food.name].amounts(food.mass_g or 0)} for food in foods]
-    return {name: round(sum(each[name] for each in amounts), 2) for name in ("mass_g", *MAIN)}
+    return {name: round(sum(each[name] for each in amounts), 2) for name in ("mass_g", *NUTRIENTS)}
 
 
 def blind(data: Path, dataset: Dataset, shortfall: float, quantity: str) -> tuple[np.ndarray, np.ndarray]:

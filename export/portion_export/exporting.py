@@ -9,7 +9,7 @@ from portion_export.gate.attempt import Gate
 from portion_export.gate.page import write_report
 from portion_export.gate.photos import gate_photos
 from portion_export.gate.report import Report
-from portion_export.name_table import add_names, write_names
+from portion_export.name_table import with_names, write_names
 from portion_export.opening import find_exported
 from portion_export.run_source import source_of
 from portion_export.seen import write_seen
@@ -22,6 +22,7 @@ from portion_toolkit.inference.checkpoint import load_checkpoint
 from portion_toolkit.inference.estimator import Estimator
 from portion_toolkit.io.console import note
 from portion_toolkit.io.files import checksum, exclusive, parts, size_bytes
+from portion_toolkit.meals.dishes import read_dishes
 from portion_toolkit.meals.nutrients import open_table
 from portion_toolkit.recipes.table import spec_of
 
@@ -43,7 +44,8 @@ def export(
 
     `target` is one of `TARGETS`, or "all" for every one whose tools run on this machine. A target that passes replaces
     `out/<target>/`. One that fails leaves it alone and reports in `out/<target>.failed/`.
-    `names` is a text file of more foods for a per-food model's table of names, with densities from `fndds`.
+    `names` is a file of more foods for the model to know: a list, or a sheet with their nutrients. `fndds` gives
+    the nutrients and densities that it lacks.
     """
     run = locate(model)
     if find_exported(run):
@@ -54,12 +56,13 @@ def export(
             f"This {card.recipe} model is not a phone model: it needs other models, or a scan, beside the photo. "
             f"Distil it into one with `portion-train DATA --teacher {run} --out RUN`, and export that."
         )
-    if (names or fndds) and not card.foods:
-        raise InputError("This model weighs whole dishes. --names and --fndds are for a geoportion model.")
+    if (names or fndds) and not (card.foods or card.vocabulary):
+        raise InputError("This model weighs whole dishes. --names and --fndds are for a starter or geoportion.")
+    dishes = read_dishes(Path(names)) if names else []
     checkpoint = load_checkpoint(run)
-    table = open_table(fndds) if card.foods else None
-    if names:
-        add_names(checkpoint.card, Path(names), table)
+    table = open_table(fndds) if card.foods or dishes else None
+    if dishes:
+        checkpoint = with_names(checkpoint, dishes, table)
     source = source_of(checkpoint)
     precisions = precisions_to_try(source, target, precision)
     samples = gate_photos(run, checkpoint.card, None if data is None else Path(data), table)

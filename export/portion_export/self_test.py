@@ -21,20 +21,25 @@ class SelfTest(BaseModel):
     outputs: dict[str, list[float]]
 
 
+def tested(card: Card) -> dict[str, float]:
+    """The outputs that a self-test has, each with its kind's tolerance."""
+    return {port.name: tolerance for port in card.outputs if (tolerance := KINDS[port.kind].tolerance) is not None}
+
+
 def record(estimator: Estimator) -> SelfTest:
     card = estimator.card
     width = _PICTURE_WIDTH_CM if card.takes_frame_width else 0.0
     outputs = estimator(load_photo(PICTURE, card.image_size), given_width(card, PICTURE, width))
-    answers = {name: values.ravel().tolist() for name, values in outputs.items()}
+    answers = {name: outputs[name].ravel().tolist() for name in tested(card)}
     return SelfTest(picture=PICTURE.name, frame_width_cm=width, outputs=answers)
 
 
 def tolerances(card: Card, test: SelfTest) -> dict[str, float]:
     """For each output, the most that its values' absolute differences may add up to."""
-    limits = {}
+    limits = tested(card)
     for port in card.outputs:
-        kind = KINDS[port.kind]
-        amount = port.of or port.name
-        size = max(sum(test.outputs[port.name]), sum(test.outputs[amount]), card.means.get(amount, 0) / 2)
-        limits[port.name] = kind.tolerance if kind.unit else kind.tolerance * size
+        if port.name in limits and not KINDS[port.kind].unit:
+            amount = port.of or port.name
+            size = max(sum(test.outputs[port.name]), sum(test.outputs[amount]), card.means.get(amount, 0) / 2)
+            limits[port.name] *= size
     return limits

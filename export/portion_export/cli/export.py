@@ -34,7 +34,7 @@ def main(
         bool, typer.Option("--thumbnails", help="Put the worst photos and their file names in the HTML report.")
     ] = False,
     names: Annotated[
-        Path | None, typer.Option(help="geoportion: more foods for its table of names, one on each line of this file.")
+        Path | None, typer.Option(help="Your own dishes: one on each line, or a sheet with their nutrients.")
     ] = None,
     fndds: Fndds = None,
     as_json: Json = False,

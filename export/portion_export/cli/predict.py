@@ -9,12 +9,12 @@ import typer
 
 from portion_toolkit.cli.foods import Fndds, LlmBoxes, LlmConnections, LlmGrams, LlmModel, LlmUrl, detector_for
 from portion_toolkit.cli.shell import MODEL_HELP, Json, example, new_app, running, show, suggest
+from portion_toolkit.food import NUTRIENTS
 
 if TYPE_CHECKING:
     from portion_toolkit.inference.prediction import Prediction
 
 app = new_app()
-_MACROS = ("energy_kcal", "fat_g", "carb_g", "protein_g")
 
 
 @app.command(epilog=example("portion-predict lunch.jpg --model exports/onnx/model.onnx --json"))
@@ -27,11 +27,9 @@ def main(
     ] = None,
     overlay: Annotated[Path | None, typer.Option(help="A folder for pictures of where the grams are.")] = None,
     foods: Annotated[
-        Path | None, typer.Option(help='geoportion: the foods to weigh, as JSON: [{"name": "rice", "box": [...]}].')
+        Path | None, typer.Option(help='Weigh just these foods. JSON: [{"name": "rice", "box": [...]}].')
     ] = None,
-    per_food: Annotated[
-        Path | None, typer.Option(help="geoportion: also write each food and meal to this CSV.")
-    ] = None,
+    per_food: Annotated[Path | None, typer.Option(help="Also write each food and meal to this CSV.")] = None,
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_boxes: LlmBoxes = None,
@@ -40,7 +38,7 @@ def main(
     fndds: Fndds = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate each photo's portion, with its 90% interval. One that cannot be read gets an error line of its own."""
+    """Name and weigh each photo's foods, with 90% intervals. One that cannot be read gets an error line of its own."""
     with running():
         from portion_export.inference import predict
 
@@ -61,7 +59,10 @@ def main(
                 line = {key: value for key, value in asdict(answer).items() if value is not None or key == "estimate"}
                 print(json.dumps(line), flush=True)
             else:
-                parts = [_amount(name, value, answer) for name, value in (answer.estimate or {}).items()]
+                parts = [
+                    _amount(name, value, (answer.interval or {}).get(name))
+                    for name, value in (answer.estimate or {}).items()
+                ]
                 parts += [answer.food] if answer.food else []
                 parts += [f"{answer.status}: {answer.reason}"] if answer.reason else []
                 show("  ".join([answer.photo, *parts]))
@@ -72,19 +73,23 @@ def main(
             suggest("portion-eval", model, "--data", "DATA")
 
 
-def _amount(name: str, value: float, answer: "Prediction") -> str:
-    ends = (answer.interval or {}).get(name)
+def _amount(name: str, value: float, ends: tuple[float, float] | None) -> str:
     interval = " ({:.0f} to {:.0f})".format(*ends) if ends else ""
     return f"{name} {value:.1f}{interval}"
 
 
 def _show_foods(answer: "Prediction") -> None:
     def macros(nutrients: dict[str, float] | None) -> list[str]:
-        return [f"{name} {nutrients[name]:.1f}" for name in _MACROS] if nutrients else []
+        return [f"{name} {nutrients[name]:.1f}" for name in NUTRIENTS] if nutrients else []
 
     for food in answer.foods or ():
-        guess = [] if food.llm_mass_g is None else [f"(the LLM says {food.llm_mass_g:.0f})"]
-        entry = [] if answer.unmatched is None else [f"[{food.fndds_description or 'unmatched'}]"]
-        show("  ".join(["", food.name, f"mass_g {food.mass_g:.1f}", *guess, *macros(food.nutrients), *entry]))
-    if answer.foods and answer.nutrients:
+        parts = [food.name, _amount("mass_g", food.mass_g, food.interval), *filter(None, [food.serving])]
+        parts += [] if food.llm_mass_g is None else [f"(the LLM says {food.llm_mass_g:.0f})"]
+        parts += macros(food.nutrients)
+        if food.alternatives is None:
+            parts += [] if answer.unmatched is None else [f"[{food.fndds_description or 'unmatched'}]"]
+        elif food.alternatives:
+            parts.append(f"[or {', '.join(food.alternatives)}]")
+        show("  ".join(["", *parts]))
+    if answer.foods and answer.nutrients and "energy_kcal" not in (answer.estimate or {}):
         show("  ".join(["", "the matched foods" if answer.unmatched else "the meal", *macros(answer.nutrients)]))

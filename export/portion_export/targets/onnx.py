@@ -17,7 +17,10 @@ _WEIGHTS = {"w8": Weights.INT8_EXPANDED, "fp16": Weights.HALF, "fp32": Weights.F
 
 
 class _DynamicLinear(nn.Module):
-    """Standard operators, which ONNX Runtime fuses into one int8 kernel. The whole input is rounded on one scale."""
+    """Standard operators, which ONNX Runtime fuses into one int8 kernel.
+
+    That rounds its whole input on one scale, which a few large tokens would set. So each is first divided by its size.
+    """
 
     codes: Tensor
     scale: Tensor
@@ -29,12 +32,14 @@ class _DynamicLinear(nn.Module):
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
+        size = x.abs().amax(-1, keepdim=True) + 1e-12
+        x = x / size
         codes, scale, zero = torch.onnx.ops.symbolic_multi_out(
             "DynamicQuantizeLinear", [x], dtypes=[torch.uint8, torch.float32, torch.uint8], shapes=[x.shape, [], []]
         )
         shape = [*x.shape[:-1], len(self.scale)]
         sums = torch.onnx.ops.symbolic("MatMulInteger", [codes, self.codes, zero], dtype=torch.int32, shape=shape)
-        y = sums.float() * (scale * self.scale)
+        y = sums.float() * (scale * self.scale) * size
         return y if self.bias is None else y + self.bias
 
 

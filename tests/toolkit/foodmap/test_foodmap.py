@@ -2,18 +2,18 @@
 
 import pytest
 import torch
+from portion_toolkit.training.foodmap.int8 import simulated_int8
 from torch import nn
 
 from portion_export import open_model
 from portion_export.gate.photos import CHECK_PICTURES
 from portion_toolkit.artifact.run_folder import read_card
 from portion_toolkit.artifact.starters import STARTERS
+from portion_toolkit.food import NUTRIENTS
 from portion_toolkit.io.photo import load_photo
-from portion_toolkit.meals.fndds import MAIN
 from portion_toolkit.meals.vocabulary import vocabulary
 from portion_toolkit.models.foodmap.variants import VARIANTS
 from portion_toolkit.quantization.packing import rounded_weight
-from portion_toolkit.training.foodmap.int8 import simulated_int8
 from portion_toolkit.training.foodmap.losses import Losses
 from portion_toolkit.training.foodmap.scenes import Labels
 from small_foodmap import FOODS, SIZE, random_foodmap
@@ -50,7 +50,7 @@ def test_a_given_width_scales_every_amount_by_its_square_and_leaves_the_verdict(
 
 def test_the_starters_table_is_the_vocabularys(starter):
     model = starter.model
-    for name in MAIN:
+    for name in NUTRIENTS:
         listed = torch.tensor([vocabulary()[food].per_100g[name] / 100 for food in model.shape.foods])
         torch.testing.assert_close(model.table[model.quantities.index(name)], listed)
 

@@ -9,6 +9,7 @@ from portion_toolkit.artifact.kinds import KINDS
 from portion_toolkit.artifact.migration import with_kinds
 from portion_toolkit.artifact.ports import Output, Port
 from portion_toolkit.errors import InputError
+from portion_toolkit.food import NUTRIENTS, KnownFood
 
 FORMAT_VERSION = 3
 UNITS = {"mass_g": "g", "volume_ml": "mL", "energy_kcal": "kcal", "fat_g": "g", "carb_g": "g", "protein_g": "g"}
@@ -16,6 +17,7 @@ QUANTITIES = tuple(UNITS)
 CLASS_SCORES = "class_scores"
 REFUSAL = "refusal"
 MASS_MAP = "mass_map"
+FOOD_MAP = "food_map"
 FRAME_WIDTH = "frame_width_cm"
 FOOD_MASS = "food_mass_g"
 OWNERSHIP = "ownership"
@@ -83,6 +85,7 @@ class Card(BaseModel):
     means: dict[str, float]  # of the training labels, for each quantity that the model emits
     classes: list[str] = []
     foods: Foods | None = None
+    vocabulary: list[KnownFood] = []  # the foods that it names by itself, in the order of its food map
     training_data: list[Source] = []
     pretrained: list[Source] = []
     hub_models: dict[str, str] = {}  # that it calls on, by their job: "names", "masks" or "depth"
@@ -112,6 +115,13 @@ class Card(BaseModel):
         scored = [port.shape[1] for port in self.outputs_of_kind("class_scores")]
         if any(kinds.get(name) != "amount" for name in self.means) or sum(scored) != len(self.classes):
             raise ValueError("its outputs are not its quantities and classes")
+        if [port.shape[3] for port in self.outputs_of_kind("food_map")] not in ([len(self.vocabulary)], []):
+            raise ValueError("its vocabulary does not fit its food map")
+        if self.vocabulary and not (self.output("food_map") and "mass_g" in self.intervals):
+            raise ValueError("it lacks the outputs of a model with a vocabulary")
+        for food in self.vocabulary:
+            if food.per_100g.keys() != set(NUTRIENTS) or (food.serving and not food.serving.mass_g > 0):
+                raise ValueError(f"its vocabulary has no proper entry for {food.name}")
         if self.kind == "foods":
             shape = next((port.shape for port in self.inputs if port.name == FOOD_INPUTS[0]), [])
             if not self.foods or {len(name.embedding) for name in self.foods.names.values()} != set(shape[2:3]):
@@ -202,10 +212,12 @@ def dish_ports(
     uncertainty: bool = False,
     takes_width: bool = False,
     patch: int | None = None,
+    foods: int = 0,
 ) -> tuple[list[Port], list[Output]]:
     """The inputs and outputs of a whole-dish model.
 
     `uncertainty` adds intervals and refusal, and with `patch` a map of grams whose cells have that side in pixels.
+    `foods` is the size of a vocabulary, by which a second map splits them.
     """
     inputs = [Port(name="image", dtype="uint8", shape=[1, size[1], size[0], 3])]
     if takes_width:
@@ -219,7 +231,11 @@ def dish_ports(
                 outputs.append(Output(name=name, shape=[1], kind=kind, unit=UNITS[quantity], of=quantity))
         outputs.append(Output(name=REFUSAL, shape=[1], kind="refusal"))
         if patch and "mass_g" in quantities:
-            outputs.append(_mass_map(size, patch))
+            outputs.append(grams := _mass_map(size, patch))
+            if foods:
+                outputs.append(
+                    Output(name=FOOD_MAP, shape=[*grams.shape, foods], kind="food_map", unit="g", of="mass_g")
+                )
     return inputs, outputs
 
 

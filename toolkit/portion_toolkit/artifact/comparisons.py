@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from portion_toolkit.artifact import food_map
+
 Values = NDArray[np.floating]
 
 
@@ -23,6 +25,8 @@ DRIFT_NAMES = {"mean": "mean drift", "signed": "signed drift", "p95": "95th-perc
 CHANGED_LIMIT = 3.0  # percent of the decisions
 MOVED_LIMIT = 10.0  # percent of what a map holds
 CLASS_TIE = 0.8  # a class that the float model scores at least this share of its best is a near-tie
+NAME_TIE = 0.7  # and so is a name with this share of the likeliest one's grams
+FOODS_MOVED_LIMIT = 5.0  # percent: the mean drift of a listed food's grams
 LOG_ODDS_TIE = 0.5
 
 
@@ -86,6 +90,26 @@ def owners(pair: Pair) -> list[Difference]:
     """Without the background, whose many patches would dilute the rest."""
     moved = _moved(pair.reference[:, :-1], pair.exported[:, :-1])
     return [Difference("patches with another owner", moved, MOVED_LIMIT)]
+
+
+def foods(pair: Pair) -> list[Difference]:
+    """Both are condensed. The foods that the float model lists are looked for, and weighed, in the file's map."""
+    count = int(max(side[:, 0].max() for side in (pair.reference, pair.exported))) + 1
+    weights: list[Values] = []
+    renamed = 0.0
+    for sides in zip(pair.reference, pair.exported, strict=True):
+        reference, exported = (food_map.expand(side, count) for side in sides)
+        if rows := food_map.choose(reference):
+            was, now = (food_map.share_out(grams, rows).T @ grams for grams in (reference, exported))
+            weights.append(np.stack([was.sum(1), now.sum(1)]))
+            renamed += weights[-1][0] @ (was[np.arange(len(rows)), now.argmax(1)] < NAME_TIE * was.max(1))
+    if not weights:
+        return []
+    was, now = np.concatenate(weights, 1)
+    return [
+        Difference("grams under another name", 100 * renamed / float(was.sum()), CHANGED_LIMIT),
+        Difference("grams with another food", _moved(was, now), FOODS_MOVED_LIMIT),
+    ]
 
 
 def _against_limits(found: Drift) -> list[Difference]:

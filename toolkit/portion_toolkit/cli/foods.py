@@ -7,21 +7,19 @@ import typer
 
 from portion_toolkit.errors import InputError
 from portion_toolkit.meals.boxes import Convention
-from portion_toolkit.recipes.table import recipes_taking
 
 if TYPE_CHECKING:
     from portion_toolkit.meals.detector import Detector
 
-_TAKERS = ", ".join(recipes_taking("--llm-url"))
 LlmUrl = Annotated[
-    str | None, typer.Option(help=f"{_TAKERS}: An OpenAI-compatible endpoint to find the foods. Photos are sent to it.")
+    str | None, typer.Option(help="An OpenAI-compatible endpoint to find the foods. Photos are sent to it.")
 ]
 LlmModel = Annotated[str | None, typer.Option(help="Its vision model.")]
 LlmBoxes = Annotated[Convention | None, typer.Option(help="How that model writes a box. Known for Gemini and Qwen-VL.")]
 LlmGrams = Annotated[bool, typer.Option("--llm-grams", help="Ask it for grams too, as a baseline.")]
 LlmConnections = Annotated[int, typer.Option(min=1, max=64, help="Requests at a time.")]
 Fndds = Annotated[
-    Path | None, typer.Option(help=f"{_TAKERS}: USDA's FNDDS workbook or its folder. Default: the fetched one, if any.")
+    Path | None, typer.Option(help="USDA's FNDDS workbook or its folder. Default: the fetched one, if any.")
 ]
 
 

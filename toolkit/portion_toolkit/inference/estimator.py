@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from portion_toolkit.artifact.card import FRAME_WIDTH, Card
+from portion_toolkit.artifact.kinds import KINDS
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference import slots
@@ -86,7 +87,10 @@ def answer_samples(
 
     ask = ask or (estimator.answer_sample if isinstance(estimator, ReadsSamples) else as_usual)
     decoding = track(load_ahead((s.photo for s in samples), card.image_size), "Estimating", len(samples))
-    answers = [ask(sample, pixels.result()) for sample, pixels in zip(samples, decoding, strict=True)]
+    answers = []
+    for sample, pixels in zip(samples, decoding, strict=True):
+        outputs = ask(sample, pixels.result())
+        answers.append({port.name: KINDS[port.kind].condense(outputs[port.name]) for port in card.outputs})
     return {port.name: np.concatenate([answer[port.name] for answer in answers]) for port in card.outputs}
 
 

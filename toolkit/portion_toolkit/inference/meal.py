@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from portion_toolkit.meals.nutrients import Table
 
 COLUMNS = ("photo", "status", "row", "name", "mass_g", "llm_mass_g", "fndds_code", "fndds_description", "note")
+STARTER_COLUMNS = ("mass_g_low", "mass_g_high", "serving", "alternatives")  # after the nutrients
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,10 @@ class WeighedFood:
     fndds_code: int | None = None  # this and the rest are None for a food that is unmatched
     fndds_description: str | None = None
     nutrients: dict[str, float] | None = None
+    interval: tuple[float, float] | None = None  # of its grams. This and the rest are from a starter alone
+    serving: str | None = None
+    broader: str | None = None  # its family
+    alternatives: list[str] | None = None
 
 
 def weighed(food: Food, grams: float, table: "Table | None") -> WeighedFood:
@@ -35,33 +40,28 @@ def unmatched(foods: Sequence[WeighedFood]) -> list[str]:
     return [food.name for food in foods if food.nutrients is None]
 
 
-def meal_nutrients(foods: Sequence[WeighedFood], table: "Table") -> dict[str, float] | None:
-    """Of the matched foods. None if there are foods, and none of them is."""
+def meal_nutrients(foods: Sequence[WeighedFood], nutrients: Sequence[str]) -> dict[str, float] | None:
+    """Of the matched foods, as far as all of them have each. None if there are foods, and none of them is."""
     matched = [food.nutrients for food in foods if food.nutrients]
     if foods and not matched:
         return None
-    return {name: round(sum((each[name] for each in matched), 0.0), 3) for name in table.nutrients}
+    complete = [name for name in nutrients if all(name in each for each in matched)]
+    return {name: round(sum((each[name] for each in matched), 0.0), 3) for name in complete}
 
 
 def rows(
-    photo: str, status: str, foods: Sequence[WeighedFood] | None, reason: str | None, table: "Table | None"
-) -> Iterator[list[object]]:
-    """One for each food, then one for the meal. What is not known is an empty cell, never zero."""
-
-    def row(nutrients: dict[str, float] | None, **cells: object) -> list[object]:
-        known = {"photo": photo, "status": status, **cells, **(nutrients or {})}
-        return [known.get(column) for column in header(table)]
-
+    photo: str, status: str, foods: Sequence[WeighedFood] | None, reason: str | None, nutrients: Sequence[str]
+) -> Iterator[dict[str, object]]:
+    """One for each food, then one for the meal, by column. What is not known is left out, and never zero."""
+    common = {"photo": photo, "status": status}
     for food in foods or ():
-        cells = {column: getattr(food, column) for column in COLUMNS if hasattr(food, column)}
-        yield row(food.nutrients, row="food", note="unmatched" if table and not food.nutrients else None, **cells)
+        low, high = food.interval or (None, None)
+        cells = {"mass_g_low": low, "mass_g_high": high, "alternatives": "; ".join(food.alternatives or ())}
+        note = "unmatched" if nutrients and not food.nutrients else None
+        yield {**common, **vars(food), **cells, **(food.nutrients or {}), "row": "food", "note": note}
     if foods is None:
-        yield row(None, row="meal", note=reason)
+        yield {**common, "row": "meal", "note": reason}
         return
-    lacking = f"nutrients leave out: {'; '.join(names)}" if table and (names := unmatched(foods)) else None
+    lacking = f"nutrients leave out: {'; '.join(names)}" if nutrients and (names := unmatched(foods)) else None
     total = round(sum(food.mass_g for food in foods), 2)
-    yield row(meal_nutrients(foods, table) if table else None, row="meal", mass_g=total, note=lacking)
-
-
-def header(table: "Table | None") -> list[str]:
-    return [*COLUMNS, *(table.nutrients if table else ())]
+    yield {**common, **(meal_nutrients(foods, nutrients) or {}), "row": "meal", "mass_g": total, "note": lacking}

@@ -67,3 +67,17 @@ def fitted_box(box: Box, photo: Size, size: Size) -> Box:
         return ((size[axis] - inner[axis]) // 2 + share * inner[axis]) / size[axis]
 
     return moved(x0, 0), moved(y0, 1), moved(x1, 0), moved(y1, 1)
+
+
+def unfitted_box(box: Box, photo: Size, size: Size) -> Box:
+    """The other way. What lies on the black bars is cut off."""
+    inner = fitted_size(photo, size)
+
+    def moved(share: float, axis: int) -> float:
+        return min(max((float(share) * size[axis] - (size[axis] - inner[axis]) // 2) / inner[axis], 0.0), 1.0)
+
+    x0, y0, x1, y1 = (moved(share, n % 2) for n, share in enumerate(box))
+    x0, y0, x1, y1 = (
+        round(side, 3) for side in ((y0, 1 - x1, y1, 1 - x0) if photo[1] > photo[0] else (x0, y0, x1, y1))
+    )
+    return x0, y0, x1, y1

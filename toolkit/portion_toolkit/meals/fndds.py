@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from portion_toolkit.errors import InputError
+from portion_toolkit.food import NUTRIENTS
 from portion_toolkit.io.cache import user_cache
 from portion_toolkit.io.files import own_folder, whole_file
 
 FNDDS_URL = "https://www.ars.usda.gov/ARSUserFiles/80400530/apps"
-MAIN = ("energy_kcal", "fat_g", "carb_g", "protein_g")
 _RELEASE = "2021-2023 FNDDS At A Glance - "
 _VALUES, _PORTIONS = "FNDDS Nutrient Values", "Portions and Weights"
 _CODE, _DESCRIPTION = "food code", "main food description"
@@ -102,9 +102,9 @@ def _read(values: Path, portions: Path | None) -> Columns:
 
     rows = [row for row in read_rows(values, (_CODE, _DESCRIPTION, "energy (kcal)")) if row[_CODE] != ""]
     titles = {key: title for title in rows[0] if (key := _key(title))}
-    if missing := [key for key in MAIN if key not in titles]:
+    if missing := [key for key in NUTRIENTS if key not in titles]:
         raise InputError(f"{values} has no column for {', '.join(missing)}.")
-    titles = {key: titles[key] for key in (*MAIN, *titles)}
+    titles = {key: titles[key] for key in (*NUTRIENTS, *titles)}
     for row in rows:
         for title in (_CODE, *titles.values()):
             if not isinstance(cell := row[title], int | float) or cell < 0:

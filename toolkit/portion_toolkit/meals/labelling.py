@@ -13,14 +13,13 @@ from portion_toolkit.data.readers.pieces import one_per_name
 from portion_toolkit.data.sample import FRAME_WIDTHS_CM, Dataset, Sample
 from portion_toolkit.data.sheets import sheet
 from portion_toolkit.errors import InputError, listed
-from portion_toolkit.food import Box, Food
+from portion_toolkit.food import NUTRIENTS, Box, Food
 from portion_toolkit.io.console import track
 from portion_toolkit.io.files import own_folder
 from portion_toolkit.io.photo import find_photos, upright_size
 from portion_toolkit.io.threads import ahead
 from portion_toolkit.meals.boxes import Convention
 from portion_toolkit.meals.detector import Detector, EndpointError
-from portion_toolkit.meals.fndds import MAIN
 from portion_toolkit.meals.nutrients import Table, open_table
 from portion_toolkit.meals.prompt import Answer, LabelPrompt
 from portion_toolkit.meals.vocabulary import known_food
@@ -68,7 +67,9 @@ def label(
         names = Counter(food.name for answer in answers.values() for food in answer.foods)
         per_100g = {name: found for name in names if (found := _per_100g(name, table))}
         amounts = {
-            (photo, food.name): {name: round(per_100g[food.name][name] * (food.mass_g or 0) / 100, 1) for name in MAIN}
+            (photo, food.name): {
+                name: round(per_100g[food.name][name] * (food.mass_g or 0) / 100, 1) for name in NUTRIENTS
+            }
             for photo, answer in answers.items()
             for food in answer.foods
             if food.name in per_100g
@@ -139,7 +140,7 @@ def _sample(photo: Path, answer: Answer, amounts: Sequence[dict[str, float] | No
     """`amounts` has each food's nutrients, where they are known. A total without one of them would be too low."""
     labels = {"mass_g": round(sum(food.mass_g or 0 for food in answer.foods), 1)}
     if len(known := [each for each in amounts if each]) == len(amounts):
-        labels |= {name: round(sum(each[name] for each in known), 1) for name in MAIN}
+        labels |= {name: round(sum(each[name] for each in known), 1) for name in NUTRIENTS}
     return Sample(
         photo=photo,
         ref=str(photo),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from portion_toolkit.meals.fndds import Columns, fetch_fndds, load
@@ -26,14 +27,21 @@ class Table:
     def __init__(self, columns: Columns) -> None:
         self.nutrients: list[str] = columns.nutrients.tolist()
         self._columns = columns
-        self._matcher = Matcher(columns.codes.tolist(), columns.descriptions.tolist())
+        self._rows = {code: row for row, code in enumerate(columns.codes.tolist())}
         self._matches: dict[str, Entry | None] = {}
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self._columns.codes.tolist(), self._columns.descriptions.tolist())
 
     def match(self, name: str) -> Entry | None:
         """The entry for the food of this name. None if no entry is clearly that food."""
         if name not in self._matches:
             self._matches[name] = next(self.candidates(name), None)
         return self._matches[name]
+
+    def by_code(self, code: int | None) -> Entry | None:
+        return self[self._rows[code]] if code in self._rows else None
 
     def candidates(self, name: str) -> Iterator[Entry]:
         """Every entry that the name could mean, the likeliest first."""

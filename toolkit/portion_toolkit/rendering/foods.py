@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from portion_toolkit.food import NUTRIENTS
+
 Triple = tuple[float, float, float]
 
 
@@ -38,7 +40,6 @@ FOODS = {
     "cake": Food((0.07, 0.03, 0.015), (3.4, 2.6, 1.8), (1, 2), 0.45, 0.02, 0.4, 0.25, 0.18),
 }
 
-NUTRIENTS = ("energy_kcal", "fat_g", "carb_g", "protein_g")
 # From USDA's FNDDS 2021-2023, under the food code that ends each line.
 IN_100_G = {
     "rice": (129, 0.28, 27.99, 2.67),  # 56205008

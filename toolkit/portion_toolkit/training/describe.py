@@ -10,6 +10,7 @@ from portion_toolkit.artifact.ports import Output, Port
 from portion_toolkit.data import Sample, Split, label_column
 from portion_toolkit.data.sample import weighed
 from portion_toolkit.errors import InputError
+from portion_toolkit.food import KnownFood
 from portion_toolkit.io.photo import Size
 from portion_toolkit.recipes.table import spec_of
 from portion_toolkit.training.job import R_co
@@ -66,7 +67,11 @@ class Setup(Generic[R_co]):
         return foods if len(foods) > 1 else []
 
     def card(
-        self, ports: tuple[list[Port], list[Output]], means: dict[str, float], classes: Sequence[str] = ()
+        self,
+        ports: tuple[list[Port], list[Output]],
+        means: dict[str, float],
+        classes: Sequence[str] = (),
+        vocabulary: Sequence[KnownFood] = (),
     ) -> Card:
         """What the start and the teacher have seen and were made from carries over."""
         parents = [card for card in (self.start, self.teacher) if card]
@@ -80,6 +85,7 @@ class Setup(Generic[R_co]):
             outputs=ports[1],
             means=means,
             classes=list(classes),
+            vocabulary=list(vocabulary),
             training_data=once([*(source for card in parents for source in card.training_data), *self.sources]),
             pretrained=once(source for card in parents for source in card.pretrained),
             hub_models=self.start.hub_models if self.start else {},

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import CLASS_SCORES, MASS_MAP, REFUSAL, Card, bounds
+from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_MAP, MASS_MAP, REFUSAL, Card, bounds
 from portion_toolkit.models.base import Model
 from portion_toolkit.models.foodmap.confidence import Confidence, describe
 from portion_toolkit.models.foodmap.network import NAME_WIDTH, USUAL_WIDTH_CM, Backbone, Neck, Reader, Reading
@@ -19,9 +19,7 @@ from portion_toolkit.quantization.plan import VIT_FAILURES, ExportPlan
 _VOLUME = "volume_ml"
 _LEARNT = 0.7  # the weight of the labels' opinion on which food it is, beside that of a backbone that knows names
 _LIKENESS = 75.0  # and of that one's cosines
-# It rounds a layer's whole input on one scale. The macronutrients then drift past the gate's limit, and a browser's
-# answers differ from a phone's by more than the self-test allows.
-_ONNX_INT8 = ("onnx", "int8")
+_FAVOUR = 2.0  # what the logit of a dish that a user added gains
 
 
 class Architecture(BaseModel):
@@ -30,7 +28,6 @@ class Architecture(BaseModel):
     layers: int = Field(ge=0, le=12)  # of attention in the neck
     tuned: bool  # the backbone was trained. Otherwise it is the hub's, and is not stored
     components: int = Field(gt=0, le=10_000)  # that describe the photos which it knows
-    foods: list[str]  # the vocabulary, in the order of the head's rows
 
 
 class Estimate(NamedTuple):
@@ -46,9 +43,15 @@ class Estimate(NamedTuple):
         return self.per_area * (width * width)[:, None]
 
 
+def _per_gram(card: Card) -> Tensor:
+    """[Q, V]: what a gram of each food holds. Mass and volume are 1: the head says how many mL a gram takes."""
+    return torch.tensor([[food.per_100g.get(name, 100) / 100 for food in card.vocabulary] for name in card.quantities])
+
+
 class FoodMap(Model):
     table: Tensor
     lift: Tensor
+    favour: Tensor
     units: Tensor
 
     def __init__(self, card: Card) -> None:
@@ -56,15 +59,19 @@ class FoodMap(Model):
         self.shape = shape = Architecture.model_validate(card.architecture)
         self.variant = variant_of(shape.variant)
         self.quantities = card.quantities
+        self.foods = [food.name for food in card.vocabulary]
         self.size = width, height = card.image_size
         self.grid = (width // self.variant.patch, height // self.variant.patch)
         self.backbone = Backbone(self.variant.create(self.size))
         self.neck = Neck(self.backbone.channels, shape.width, shape.layers)
-        self.reader = Reader(shape.width, len(shape.foods))
+        self.reader = Reader(shape.width, len(card.vocabulary))
         self.classify = nn.Linear(2 * shape.width, len(card.classes)) if card.classes else None
         self.confidence = Confidence(shape.components, self.backbone.channels, len(card.means))
-        self.register_buffer("table", torch.zeros(len(card.means), len(shape.foods)))  # what a gram of each food holds
+        self.register_buffer("table", _per_gram(card), persistent=False)
         self.register_buffer("units", torch.tensor(list(card.means.values())), persistent=False)
+        self.register_buffer(
+            "favour", _FAVOUR * torch.tensor([food.added for food in card.vocabulary]), persistent=False
+        )
         self.names_regions = self.variant.knows_names and not shape.tuned
         if self.names_regions:  # from the backbone's embeddings to the space of the names
             self.register_buffer("lift", torch.zeros(NAME_WIDTH, self.backbone.channels))
@@ -74,7 +81,7 @@ class FoodMap(Model):
         return self._weigh(self.reader(tokens))
 
     def _weigh(self, reading: Reading) -> Estimate:
-        chances = self.reader.logits(reading.query, reading.embedding).softmax(2)
+        chances = (self.reader.logits(reading.query, reading.embedding) + self.favour).softmax(2)
         per_gram = F.linear(chances, self.table)
         if _VOLUME in self.quantities:
             is_volume = self.units.new_tensor([name == _VOLUME for name in self.quantities])
@@ -122,15 +129,25 @@ class FoodMap(Model):
             outputs[CLASS_SCORES] = self.classify(estimate.reading.pooled).softmax(1)
         outputs[REFUSAL] = self.confidence.refusal(strangeness, estimate.reading.no_food)
         side = width[:, None] * (1 / self.grid[0])
-        outputs[MASS_MAP] = (estimate.reading.density * side * side).unflatten(1, self.grid[::-1])
+        grams = estimate.reading.density * side * side
+        outputs[MASS_MAP] = grams.unflatten(1, self.grid[::-1])
+        outputs[FOOD_MAP] = (grams[..., None] * estimate.chances).unflatten(1, self.grid[::-1])
         return outputs
+
+    def extended(self, card: Card, names: Tensor) -> "FoodMap":
+        """For a card whose vocabulary goes on from this one's. `names` [N, NAME_WIDTH] are the new foods'."""
+        model = FoodMap(card).eval()
+        rows = {"reader.names": F.normalize(names), "reader.lengths": names.norm(dim=1)}
+        state = self.state_dict()
+        model.load_state_dict(state | {key: torch.cat([state[key], added]) for key, added in rows.items()})
+        return model
 
     def export_plan(self) -> ExportPlan:
         return ExportPlan(
             body=("backbone", "neck") if self.shape.layers else ("backbone",),
             scheme="dynamic" if self.shape.tuned else "weights",
             spared=("backbone.net.patch_embed.proj",),
-            known_failures=(*VIT_FAILURES, _ONNX_INT8),
+            known_failures=VIT_FAILURES,
         )
 
     def stored_tensors(self) -> dict[str, Tensor]:

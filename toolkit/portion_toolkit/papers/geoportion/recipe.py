@@ -16,7 +16,7 @@ class GeoPortionRecipe(Recipe):
     usual_size = (336, 252)
     stride = 14
     encoder: str = "vit_small_patch14_dinov2.lvd142m"  # any of timm's; it is frozen
-    name_encoder: str = "openai/clip-vit-base-patch32"  # a hub name or a folder: CLIP, or a sentence encoder
+    name_encoder: str = "google/siglip2-base-patch16-224"  # a hub name or a folder: SigLIP, CLIP or a sentence encoder
     slots: int = 16  # the most foods in a photo
     width: int = 128
     layers: int = 4
@@ -49,7 +49,7 @@ SPEC = Spec(
     epochs=50,
     options=(
         ENCODER,
-        Option("name_encoder", str, "A text encoder's hub name or folder. Default: CLIP ViT-B/32.", fixed_by_init=True),
+        Option("name_encoder", str, "A text encoder's hub name or folder. Default: SigLIP 2.", fixed_by_init=True),
         Option("slots", int, "The most foods in a photo. Default: 16.", min=1, max=64),
     ),
     takes_foods=True,

@@ -67,7 +67,7 @@ class Bank:
         self.classes = job.classes()
 
         listed = [_slots(sample) for sample in samples]
-        rows = {name: row for row, name in enumerate(model.shape.foods)}
+        rows = {name: row for row, name in enumerate(model.foods)}
         self.names = torch.tensor([[rows.get(food.name, -1) for food in foods] for foods in listed], device=device)
         self.boxes = torch.tensor([[food.box or _WHOLE for food in foods] for foods in listed], device=device)
         self.grams = torch.tensor([[food.mass_g or 0.0 for food in foods] for foods in listed], device=device)
@@ -118,7 +118,7 @@ class Bank:
         self.located = True
 
     def taught(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The teacher's grams in each cell [B, 1, h, w], and its query and embedding there [B, 2 * NAME_WIDTH, h, w]."""
+        """The teacher's grams in each cell [B, 1, h, w], and its query and embedding [B, 2 * NAME_WIDTH, h, w]."""
         maps = self._taught[rows].to(self.widths)
         return maps[:, :1], maps[:, 1:]
 

@@ -12,7 +12,6 @@ from portion_toolkit.artifact.tensors import load_tensors
 from portion_toolkit.data import Sample
 from portion_toolkit.errors import InputError
 from portion_toolkit.inference.checkpoint import Checkpoint
-from portion_toolkit.meals.fndds import MAIN
 from portion_toolkit.meals.vocabulary import EMBEDDINGS, ENCODER, vocabulary
 from portion_toolkit.models.foodmap.model import Architecture, FoodMap
 from portion_toolkit.models.foodmap.variants import variant_of
@@ -61,8 +60,9 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         means = {name: known[name] for name in QUANTITIES if name in known}
         classes = setup.classes() or (start.classes if start else [])
         takes_width = bool(start and start.takes_frame_width) or setup.has_frame_widths
-        ports = dish_ports(size, list(means), classes, uncertainty=True, takes_width=takes_width, patch=variant.patch)
-        return setup.card(ports, means, classes)
+        foods = start.vocabulary if start else list(vocabulary().values())
+        ports = dish_ports(size, list(means), classes, True, takes_width, variant.patch, len(foods))
+        return setup.card(ports, means, classes, foods)
 
     def __init__(self, job: Job[FoodMapRecipe], start: Checkpoint | None, teacher: Checkpoint | None) -> None:
         card = job.card
@@ -81,9 +81,8 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
                 layers=0 if recipe.tune_backbone else _FROZEN_LAYERS,
                 tuned=recipe.tune_backbone,
                 components=_COMPONENTS,
-                foods=list(vocabulary()),
             )
-        if self.teacher and self.teacher.shape.foods != shape.foods:
+        if self.teacher and self.teacher.foods != [food.name for food in card.vocabulary]:
             raise InputError("The teacher knows other foods than the model that it is to teach.")
         card.architecture = shape.model_dump()
         self.model = FoodMap(card)
@@ -157,8 +156,6 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         model.reader.lengths.copy_(embeddings["lengths"])
         if model.names_regions:
             model.lift.copy_(torch.linalg.pinv(embeddings["projection"].float()).half())
-        for row, name in enumerate(model.quantities):
-            model.table[row] = _per_gram(name, model.shape.foods)
 
     @torch.no_grad()
     def _carry_over(self, card: Card) -> None:
@@ -174,7 +171,6 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         new.confidence.components[: old.shape.components] = old.confidence.components
         for row, name in enumerate(new.quantities):
             like = old.quantities.index(name if name in old.quantities else "mass_g")
-            new.table[row] = old.table[like] if name in old.quantities else _per_gram(name, new.shape.foods)
             new.confidence.slopes[row] = old.confidence.slopes[like]
             new.confidence.spread[:, row] = old.confidence.spread[:, like]
 
@@ -191,11 +187,6 @@ def _thaw(net: VisionTransformer, device: torch.device) -> None:
         if depth >= len(net.blocks) // _KEPT:
             block.requires_grad_()
             block.drop_path1 = block.drop_path2 = DropPath(_DROP_PATH * depth / (len(net.blocks) - 1))
-
-
-def _per_gram(quantity: str, foods: list[str]) -> torch.Tensor:
-    """Mass and volume are 1: the head says how many mL a gram takes."""
-    return torch.tensor([vocabulary()[name].per_100g[quantity] / 100 if quantity in MAIN else 1.0 for name in foods])
 
 
 def _learning_parts(model: FoodMap) -> nn.Module:

@@ -37,6 +37,8 @@ _RATE_DECAY = 0.85  # from each block of the backbone to the one before
 _KEPT = 3  # the first third of its blocks stays as it is
 _DROP_PATH = 0.1
 _FIRST_LOOK = 0.15  # the share of the epochs that teach a new model enough to find the foods
+_HEAD_FIRST = 0.08  # and that a backbone which is to learn waits for its head
+_HEAD_FIRST_RATE = 3.0
 _WHOLE_PHOTOS = Shares(near=0, joined=0)  # until the foods are found, a crop would have the wrong label
 _GENTLE = Shares(near=0.15, far=0.2, joined=0.05, foodless=0.1)
 _FNDDS = Source(name="USDA FNDDS 2021-2023", licence="public domain")
@@ -95,8 +97,8 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
         job = self.job
         model = self.model.to(job.device)
         model.backbone.requires_grad_(False)
-        if job.recipe.tune_backbone:
-            _thaw(model.backbone.net, job.device)
+        for block in model.backbone.net.blocks:
+            block.attn.fused_attn = job.device.type != "cpu"  # whose fused kernel takes a third of a step in bfloat16
         if self.teacher:
             self.teacher.to(job.device).requires_grad_(False)
         self.bank = Bank(job, model)
@@ -106,7 +108,13 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
             share -= _FIRST_LOOK
         self.bank.locate(self.teacher or model, teaches=self.teacher is not None)
         gentle = self.start and not job.recipe.tune_backbone
-        self._fit("Training", 1, self._objective(_GENTLE if gentle else Shares()), share)
+        objective = self._objective(_GENTLE if gentle else Shares())
+        if job.recipe.tune_backbone:
+            # A head that is far from its targets would drag the backbone from what it knows.
+            self._fit("The head first", 2, objective, _HEAD_FIRST, _HEAD_FIRST_RATE)
+            share -= _HEAD_FIRST
+            _thaw(model.backbone.net)
+        self._fit("Training", 1, objective, share)
 
     def finish(self, validation: list[Sample]) -> FoodMap:
         model = self.model.eval()
@@ -124,7 +132,9 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
             return LiveObjective(self.model, self.bank, shares, self.teacher, recipe.tune_backbone)
         return CachedObjective(self.model, self.bank, shares, recipe.views, recipe.seed)
 
-    def _fit(self, title: str, number: int, objective: LiveObjective | CachedObjective, share: float) -> None:
+    def _fit(
+        self, title: str, number: int, objective: LiveObjective | CachedObjective, share: float, haste: float = 1
+    ) -> None:
         recipe = self.job.recipe
         net = self.model.backbone.net
         peak = recipe.backbone_rate
@@ -140,7 +150,7 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
             epochs=self.job.epochs * share,
             batch=recipe.batch,
             accumulate=recipe.accumulate,
-            steps=Steps(learning_rate=head_rate, own_rates=rates),
+            steps=Steps(learning_rate=haste * head_rate, own_rates=rates),
             seed=recipe.seed + number,
             state=self.job.work / f"foodmap{number}.safetensors",
         )
@@ -180,10 +190,9 @@ def _food_map(checkpoint: Checkpoint) -> FoodMap:
     return checkpoint.model
 
 
-def _thaw(net: VisionTransformer, device: torch.device) -> None:
+def _thaw(net: VisionTransformer) -> None:
     net.norm.requires_grad_()
     for depth, block in enumerate(net.blocks):
-        block.attn.fused_attn = device.type != "cpu"  # whose fused kernel takes a third of a step in bfloat16
         if depth >= len(net.blocks) // _KEPT:
             block.requires_grad_()
             block.drop_path1 = block.drop_path2 = DropPath(_DROP_PATH * depth / (len(net.blocks) - 1))

@@ -35,14 +35,15 @@ def registered():
 
 def random_foodmap(size=SIZE):
     """With its card. It knows `FOODS`."""
-    shape = Architecture(variant="small", width=32, layers=1, tuned=False, components=4, foods=FOODS)
-    inputs, outputs = dish_ports(size, list(MEANS), [], uncertainty=True, takes_width=True, patch=16)
-    card = Card(recipe="foodmap", architecture=shape.model_dump(), inputs=inputs, outputs=outputs, means=MEANS)
+    shape = Architecture(variant="small", width=32, layers=1, tuned=False, components=4)
+    inputs, outputs = dish_ports(size, list(MEANS), [], uncertainty=True, takes_width=True, patch=16, foods=len(FOODS))
+    known = [vocabulary()[name] for name in FOODS]
+    card = Card(
+        recipe="foodmap", architecture=shape.model_dump(), inputs=inputs, outputs=outputs, means=MEANS, vocabulary=known
+    )
     torch.manual_seed(0)
     with registered():
         model = FoodMap(card).eval()
     for tensor in (model.reader.names, model.reader.amounts.weight, model.reader.photo[-1].weight):
         torch.nn.init.normal_(tensor, std=0.1)
-    model.table[0] = 1
-    model.table[1] = torch.tensor([vocabulary()[name].per_100g["energy_kcal"] / 100 for name in FOODS])
     return card, model

@@ -11,8 +11,8 @@ from portion_toolkit.food import Food
 from portion_toolkit.inference.checkpoint import Checkpoint, as_checkpoint
 from portion_toolkit.inference.food_queries import with_densities
 from portion_toolkit.inference.slots import learn
+from portion_toolkit.meals import name_encoder
 from portion_toolkit.meals.dishes import Dish, with_dishes
-from portion_toolkit.meals.name_encoder import place_names
 from portion_toolkit.meals.nutrients import Table
 from portion_toolkit.models.foodmap.model import FoodMap
 
@@ -30,7 +30,7 @@ def with_names(checkpoint: Checkpoint, dishes: list[Dish], table: Table | None) 
     card = checkpoint.card.model_copy(deep=True)
     card.vocabulary = with_dishes(card.vocabulary, dishes, table)
     card.outputs_of_kind("food_map")[0].shape[3] = len(card.vocabulary)
-    names = torch.from_numpy(place_names([food.name for food in card.vocabulary]))
+    names = torch.from_numpy(name_encoder.place_names([food.name for food in card.vocabulary]))
     return as_checkpoint(card, model.extended(card, names[len(model.foods) :]))
 
 

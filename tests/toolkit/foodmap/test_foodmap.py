@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from portion_toolkit.training.foodmap.int8 import simulated_int8
+from timm.layers import AttentionPoolLatent
 from torch import nn
+from torch.nn import functional as F
 
 from portion_export import open_model
 from portion_export.gate.photos import CHECK_PICTURES
@@ -12,8 +13,8 @@ from portion_toolkit.artifact.starters import STARTERS
 from portion_toolkit.food import NUTRIENTS
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.meals.vocabulary import vocabulary
+from portion_toolkit.models.foodmap.regions import consensus, embed_regions
 from portion_toolkit.models.foodmap.variants import VARIANTS
-from portion_toolkit.quantization.packing import rounded_weight
 from portion_toolkit.training.foodmap.losses import Losses
 from portion_toolkit.training.foodmap.scenes import Labels
 from small_foodmap import FOODS, SIZE, random_foodmap
@@ -38,6 +39,7 @@ def test_the_map_adds_up_to_the_mass_and_each_interval_holds_its_estimate(starte
         }
         assert outputs["mass_map"].min() >= 0
         assert outputs["mass_map"].sum() == pytest.approx(outputs["mass_g"].item(), rel=1e-4)
+        assert outputs["food_map"].sum(3) == pytest.approx(outputs["mass_map"], rel=1e-4)
         for name in starter.card.quantities:
             assert 0 <= outputs[f"{name}_low"] < outputs[name] < outputs[f"{name}_high"]
 
@@ -51,7 +53,7 @@ def test_a_given_width_scales_every_amount_by_its_square_and_leaves_the_verdict(
 def test_the_starters_table_is_the_vocabularys(starter):
     model = starter.model
     for name in NUTRIENTS:
-        listed = torch.tensor([vocabulary()[food].per_100g[name] / 100 for food in model.shape.foods])
+        listed = torch.tensor([vocabulary()[food].per_100g[name] / 100 for food in model.foods])
         torch.testing.assert_close(model.table[model.quantities.index(name)], listed)
 
 
@@ -71,8 +73,7 @@ def noise(count):
 @torch.no_grad()
 def test_energy_is_the_grams_times_what_the_table_says_of_the_food(food):
     model = random_foodmap()[1]
-    sure = 50 * torch.tensor([name == food for name in FOODS])
-    model.reader.register_forward_hook(lambda _, __, reading: reading._replace(foods=reading.foods + sure))
+    model.favour += 50 * torch.tensor([name == food for name in FOODS])
     outputs = model(noise(2))
     assert outputs["mass_g"].min() > 1
     wanted = outputs["mass_g"] * vocabulary()[food].per_100g["energy_kcal"] / 100
@@ -103,6 +104,7 @@ def pull(model, **changes):
         weighed=yes,
         classes=-yes,
         real=yes,
+        joined=0 * yes,
         refused=0 * yes,
     )
     loss = Losses(model).supervised(estimate, labels._replace(**changes), located=True)
@@ -121,19 +123,20 @@ def test_missing_labels_teach_no_amount():
     assert not pull(model, amounts=torch.full((1, 12, 2), torch.nan), grams=torch.zeros(1, 1)).any()
 
 
-def test_simulated_int8_rounds_the_weights_and_each_photos_tokens_and_still_trains():
+def test_patches_that_look_alike_share_a_name_and_an_empty_one_has_no_say():
     torch.manual_seed(0)
-    layer = nn.Linear(32, 16)
-    tokens = torch.randn(2, 10, 32) * torch.tensor([1.0, 1000.0]).view(2, 1, 1)
-    plain = layer(tokens)
-    with simulated_int8(layer):
-        coarse = layer(tokens)
-        torch.testing.assert_close(layer(tokens[:1]), coarse[:1])
-        torch.testing.assert_close(layer(torch.eye(32)), rounded_weight(layer.weight).T + layer.bias)
-    weights_only = nn.functional.linear(tokens, rounded_weight(layer.weight), layer.bias)
-    for reference in (plain, weights_only):
-        errors = (coarse - reference).norm(dim=(1, 2)) / reference.norm(dim=(1, 2))
-        assert errors.min() > 0.002 and errors.max() < 0.03
-    found, wanted = (torch.autograd.grad(each.square().sum(), layer.weight)[0] for each in (coarse, plain))
-    assert (found - wanted).norm() < 0.05 * wanted.norm()
-    assert torch.equal(layer(tokens), plain)
+    looks = torch.randn(1, 2, 32).repeat_interleave(3, 1)
+    say = consensus(looks, torch.tensor([[1, 1, 1e-5, 1, 1, 1]]))[0]
+    torch.testing.assert_close(say[0], torch.tensor([0.5, 0.5, 0, 0, 0, 0]), atol=1e-3, rtol=0)
+    torch.testing.assert_close(say[3], torch.tensor([0, 0, 0, 1, 1, 1]) / 3, atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_a_region_is_embedded_as_the_backbone_would_embed_its_patches_alone():
+    torch.manual_seed(0)
+    pool = AttentionPoolLatent(32, num_heads=4, norm_layer=nn.LayerNorm).eval()
+    features = torch.randn(1, 8, 32)
+    chances = torch.eye(2).repeat_interleave(4, 0)[None]
+    regions = embed_regions(pool, features, chances, torch.ones(1, 8))
+    for patch, own in ((0, features[:, :4]), (7, features[:, 4:])):
+        torch.testing.assert_close(regions[:, patch], F.layer_norm(pool(own), [32]) / 32**0.5, atol=1e-4, rtol=0)

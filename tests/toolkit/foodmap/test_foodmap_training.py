@@ -129,9 +129,10 @@ def test_a_distilled_backbone_ends_on_int8s_grid_and_needs_no_download(frozen, d
     for name in layers:
         codes = stored[f"backbone.{name}.weight"]
         assert codes.dtype == torch.int8 and codes.abs().max() == 64
-    first = "blocks.0.attn.qkv.weight"
-    began = rounded_weight(hub_weights()[first])
-    assert 0 < (model.backbone.net.get_parameter(first) - began).norm() < 0.1 * began.norm()
+    first, last = (f"blocks.{n}.attn.qkv.weight" for n in (0, len(model.backbone.net.blocks) - 1))
+    assert torch.equal(model.backbone.net.get_parameter(first), rounded_weight(hub_weights()[first]))
+    began = rounded_weight(hub_weights()[last])
+    assert 0 < (model.backbone.net.get_parameter(last) - began).norm() < 0.1 * began.norm()
 
 
 class KilledError(Exception):
@@ -145,7 +146,7 @@ def test_a_run_that_dies_in_every_stage_ends_where_an_unbroken_one_does(way, fro
         "fine-tuned": ({"init": frozen, "recipe": FROZEN}, ["foodmap1"]),
         "distilled": (
             {"init": "imagenet", "teacher": frozen, "recipe": replace(TUNED, epochs=3)},
-            ["foodmap1", "foodmap2"],
+            ["foodmap2", "foodmap1"],
         ),
     }[way]
     train(data, tmp_path / "whole", **options)

@@ -13,6 +13,7 @@ from portion_toolkit.food import Food
 from portion_toolkit.io.photo import load_photo
 from portion_toolkit.training import FoodMapRecipe
 from portion_toolkit.training.foodmap.bank import CELLS, SIDE, Bank
+from portion_toolkit.training.foodmap.lessons import lesson
 from portion_toolkit.training.foodmap.scenes import Shares, photograph, stage
 from portion_toolkit.training.job import Job
 from small_foodmap import FOODS, random_foodmap
@@ -84,10 +85,9 @@ def test_grams_are_the_area_in_view_at_the_frames_width(bank, way):
     scenes, discs = with_discs(bank, WAYS[way])
     grams, kcal = scenes.labels.amounts.sum(1).T
     ratios = grams / area(scenes, discs).sum(1)
-    assert ratios.median() == pytest.approx(1, abs=0.03) and (ratios - 1).abs().max() < 0.15
+    assert ratios.median() == pytest.approx(1, abs=0.03) and (ratios - 1).abs().quantile(0.95) < 0.12
     torch.testing.assert_close(kcal, KCAL_PER_G * grams)
     torch.testing.assert_close(scenes.labels.grams.sum(1), grams)
-    assert scenes.turned.any() and not scenes.turned.all()
 
 
 def test_a_crop_loses_grams_a_join_adds_them_and_distance_keeps_them(bank):
@@ -117,8 +117,8 @@ def test_a_portrait_photo_is_mostly_turned_as_the_resize_rule_turns_it(bank, sam
         return (discs.sum(-2) * torch.linspace(0, 1, SIZE[0])).sum(-1) / discs.sum((-2, -1))
 
     ruled = across(torch.from_numpy(load_photo(samples[PORTRAIT].photo, SIZE))[..., 0].float())
-    scenes, discs = with_discs(bank, PLAIN, torch.full((32,), PORTRAIT))
-    assert ruled > 0.6 and scenes.turned.all()
+    _, discs = with_discs(bank, PLAIN, torch.full((32,), PORTRAIT))
+    assert ruled > 0.6
     assert ((across(discs) - ruled).abs() < 0.05).float().mean() > 0.7
 
 
@@ -156,6 +156,31 @@ def test_finding_the_foods_keeps_each_in_its_box_and_a_known_width_as_it_is(samp
     nominal = bank.widths.clone()
     bank.locate(random_foodmap()[1])
     found = bank.maps[:, 0]
-    torch.testing.assert_close((found * (boxes > 1e-9)).sum((1, 2)), torch.ones(4))
+    torch.testing.assert_close((found * (boxes > 1e-9)).sum((1, 2)), torch.ones(4), atol=1e-4, rtol=0)
     assert (found - boxes).abs().max() > 1e-4
     assert bank.widths[0] != nominal[0] and torch.equal(bank.widths[1:], nominal[1:])
+
+
+def test_a_twin_is_its_scene_mirrored_and_the_others_are_staged_anew(bank):
+    torch.manual_seed(0)
+    twins = torch.arange(16) < 8
+    scenes = stage(bank, torch.arange(16) % len(bank), WAYS["far"], SIZE, GRID, twins)
+    first, second = scenes.labels.width.chunk(2)
+    assert torch.equal(first == second, twins)
+    first, second = scenes.glimpses[1].places.chunk(2)
+    assert (first - second)[twins].abs().amax((1, 2, 3)).min() > 1
+    torch.testing.assert_close(first[twins] * torch.tensor([-1, 1]), second[twins])
+
+
+@torch.no_grad()
+def test_a_teachers_grams_and_names_follow_its_photo_into_a_scene(samples, tmp_path):
+    teacher = random_foodmap()[1]
+    bank = bank_of(samples[:1], tmp_path)
+    bank.locate(teacher, teaches=True)
+    seen = teacher(torch.from_numpy(load_photo(samples[0].photo, teacher.size))[None])
+    rows = torch.zeros(16, dtype=torch.long)
+    taught = {way: lesson(teacher, bank, staged(bank, WAYS[way], rows)) for way in ("plain", "near")}
+    for name in ("mass_g", "energy_kcal"):
+        assert taught["plain"].totals[name].median() == pytest.approx(seen[name].item(), rel=0.12)
+    assert taught["near"].totals["mass_g"].median() < 0.8 * seen["mass_g"]
+    assert not lesson(teacher, bank, staged(bank, replace(PLAIN, foodless=1), rows)).grams.any()

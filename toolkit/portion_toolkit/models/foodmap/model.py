@@ -11,7 +11,7 @@ from portion_toolkit.artifact.card import CLASS_SCORES, FOOD_MAP, MASS_MAP, REFU
 from portion_toolkit.models.base import Model
 from portion_toolkit.models.foodmap.confidence import Confidence, describe
 from portion_toolkit.models.foodmap.network import NAME_WIDTH, USUAL_WIDTH_CM, Backbone, Neck, Reader, Reading
-from portion_toolkit.models.foodmap.regions import embed_regions
+from portion_toolkit.models.foodmap.regions import consensus, embed_regions
 from portion_toolkit.models.foodmap.variants import variant_of
 from portion_toolkit.quantization.packing import packed, unpacked
 from portion_toolkit.quantization.plan import VIT_FAILURES, ExportPlan
@@ -78,10 +78,13 @@ class FoodMap(Model):
 
     def estimate(self, tokens: Tensor) -> Estimate:
         """From the neck's tokens."""
-        return self._weigh(self.reader(tokens))
+        reading = self.reader(tokens)
+        return self._weigh(reading, self._chances(reading))
 
-    def _weigh(self, reading: Reading) -> Estimate:
-        chances = (self.reader.logits(reading.query, reading.embedding) + self.favour).softmax(2)
+    def _chances(self, reading: Reading) -> Tensor:
+        return (self.reader.logits(reading.query, reading.embedding) + self.favour).softmax(2)
+
+    def _weigh(self, reading: Reading, chances: Tensor) -> Estimate:
         per_gram = F.linear(chances, self.table)
         if _VOLUME in self.quantities:
             is_volume = self.units.new_tensor([name == _VOLUME for name in self.quantities])
@@ -103,7 +106,8 @@ class FoodMap(Model):
             reading = reading._replace(
                 query=_LEARNT * reading.query, embedding=_LIKENESS * F.linear(regions, self.lift)
             )
-        return self._weigh(reading), self.confidence.strangeness(describe(tokens, reading.density))
+        chances = consensus(tokens[:, 1:], reading.density) @ self._chances(reading)
+        return self._weigh(reading, chances), self.confidence.strangeness(describe(tokens, reading.density))
 
     def cues(self, estimate: Estimate, strangeness: Tensor, width: Tensor) -> Tensor:
         """For the intervals. The doubt is how far the amounts would differ, were the foods others that they may be."""

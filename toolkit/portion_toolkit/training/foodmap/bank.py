@@ -60,7 +60,7 @@ class Bank:
         self.device = device = job.device
         sizes = torch.tensor([done.result() for done in ahead(upright_size, (s.photo for s in samples))])
         self.extents = (sizes / sizes.amax(1, keepdim=True)).to(device)  # [N, 2], in long sides
-        self.widths = torch.tensor([s.frame_width_cm or USUAL_WIDTH_CM for s in samples], device=device)
+        self.widths = self.extents.new_tensor([s.frame_width_cm or USUAL_WIDTH_CM for s in samples])
         self.has_width = torch.tensor([s.frame_width_cm is not None for s in samples], device=device)
         self.weighed = torch.tensor([s.is_weighed for s in samples], device=device)
         self.rendered = torch.tensor([s.rendered for s in samples], device=device)

@@ -1,6 +1,6 @@
 """From a map of grams [P, V], by patch and by food of the vocabulary, to a short list of foods.
 
-docs/meals.md states the rule for other languages, and tests/golden_foods.json has cases to check them against.
+docs/foods.md states the rule for other languages, and tests/golden_foods.json has cases to check them against.
 """
 
 import numpy as np

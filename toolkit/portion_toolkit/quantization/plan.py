@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 # "static": its body is one `Chain`, whose activations have int8 ranges of their own.
-# "dynamic": its body's linear layers were trained for activations that are rounded to 8 bits as they come, and their
-#   weights already lie on the codes of `weights.int8_weight`.
+# "dynamic": its body's linear layers may round each token to 8 bits as it comes, and their weights already
+#   lie on the codes of `weights.int8_weight`.
 # "weights": it was not trained for int8, so the exporter finds out which weights can be stored in 8 bits.
 Scheme = Literal["static", "dynamic", "weights"]
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-FLOOR = 0.1  # of a quantity's mean: errors are relative to the amount plus this, since crumbs are not weighed to 10%
+FLOOR = 0.05  # of a quantity's mean: errors are relative to the amount plus this, as crumbs are not weighed to 10%
 CUES = 3
 _TYPICAL = -2.0  # about the log of a food photo's residual
 _STRANGENESS = 4.0  # its weight in a refusal

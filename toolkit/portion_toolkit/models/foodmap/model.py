@@ -94,11 +94,10 @@ class FoodMap(Model):
 
     def look(self, pixels: Tensor) -> tuple[Estimate, Tensor]:
         """With each photo's strangeness [B]. `pixels` is [B, 3, H, W] on 0..255."""
-        return self.interpret(self.backbone.features(pixels))
+        return self.interpret(*self.backbone(pixels))
 
-    def interpret(self, features: Tensor) -> tuple[Estimate, Tensor]:
-        """From the backbone's features."""
-        tokens = self.backbone.tokens(features)
+    def interpret(self, tokens: Tensor, features: Tensor) -> tuple[Estimate, Tensor]:
+        """From what the backbone saw."""
         reading = self.reader(self.neck(tokens))
         if self.names_regions:
             first = F.linear(reading.query, self.reader.names).softmax(2)

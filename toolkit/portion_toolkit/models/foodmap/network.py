@@ -14,8 +14,13 @@ NAME_WIDTH = 192  # of a food name's embedding
 _SHARPNESS = 4.0
 
 
+class Seen(NamedTuple):
+    tokens: Tensor  # [B, 1 + P, C], normalised: one for the photo and one for each patch
+    features: Tensor  # [B, P, C]: the patches', as the backbone gave them
+
+
 class Backbone(nn.Module):
-    """Pixels [B, 3, H, W] on 0..255 to a token for the photo and one for each patch, [B, 1 + P, C]."""
+    """It takes pixels [B, 3, H, W] on 0..255."""
 
     mean: Tensor
     gain: Tensor
@@ -29,15 +34,11 @@ class Backbone(nn.Module):
             "gain", 1 / (255 * torch.tensor(net.pretrained_cfg["std"]).view(3, 1, 1)), persistent=False
         )
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.tokens(self.features(pixels))
-
-    def features(self, pixels: Tensor) -> Tensor:
-        return self.net.forward_features((pixels - self.mean) * self.gain)
-
-    def tokens(self, features: Tensor) -> Tensor:
-        tokens = torch.cat([self.net.pool(features)[:, None], features[:, self.net.num_prefix_tokens :]], 1)
-        return F.layer_norm(tokens, [self.channels])
+    def forward(self, pixels: Tensor) -> Seen:
+        features = self.net.forward_features((pixels - self.mean) * self.gain)
+        patches = features[:, self.net.num_prefix_tokens :]
+        tokens = torch.cat([self.net.pool(features)[:, None], patches], 1)
+        return Seen(F.layer_norm(tokens, [self.channels]), patches)
 
 
 class Neck(nn.Module):

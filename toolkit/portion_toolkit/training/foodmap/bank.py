@@ -129,8 +129,8 @@ class Bank:
         half = (self.extents[rows] * scale)[:, None, None]
         at = frame_places(*model.size, self.device).permute(0, 2, 3, 1) / half
         with mixed_precision():
-            features = model.backbone.features(F.grid_sample(self.photos(rows), at, align_corners=False))
-        estimate, _ = model.interpret(features.float())
+            seen = model.backbone(F.grid_sample(self.photos(rows), at, align_corners=False))
+        estimate, _ = model.interpret(seen.tokens.float(), seen.features.float())
         reading = estimate.reading
 
         def over_photo(patches: Tensor, side: int) -> Tensor:

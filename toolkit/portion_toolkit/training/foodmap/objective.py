@@ -22,7 +22,7 @@ _AT_ONCE = 16
 
 def encode(model: FoodMap, images: Tensor) -> Tensor:
     with mixed_precision():
-        return model.backbone(images)
+        return model.backbone(images).tokens
 
 
 def narrowed(model: FoodMap, tokens: Tensor) -> Tensor:

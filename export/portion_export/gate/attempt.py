@@ -125,7 +125,12 @@ def _with_widths(samples: list[Sample]) -> list[Sample]:
     for rendered in (False, True):
         alike = [sample for sample in samples if sample.rendered == rendered]
         chosen += alike[:: max(1, len(alike) // ENOUGH)]
-    return [each if each.frame_width_cm else replace(each, frame_width_cm=_SOME_WIDTH_CM, labels={}) for each in chosen]
+    return [each if each.frame_width_cm else _with_any_width(each) for each in chosen]
+
+
+def _with_any_width(sample: Sample) -> Sample:
+    foods = tuple(replace(food, mass_g=None) for food in sample.foods)
+    return replace(sample, frame_width_cm=_SOME_WIDTH_CM, labels={}, foods=foods)
 
 
 def _qualified(checks: list[Check], how: str) -> list[Check]:

@@ -16,8 +16,10 @@ from portion_toolkit.food import Food
 from portion_toolkit.inference import slots
 from portion_toolkit.io.photo import fit
 from portion_toolkit.meals.name_encoder import embed
-from portion_toolkit.papers.geoportion.model import FoodAttention, Head, Slots, Weighed
-from portion_toolkit.papers.geoportion.stages import as_detected, flipped, food_loss, stray_loss
+from portion_toolkit.papers.geoportion.foodless import erase
+from portion_toolkit.papers.geoportion.model import FoodAttention, Head, Probe, Screen, Slots, Weighed
+from portion_toolkit.papers.geoportion.probes import fit_logistic, fit_ridge, fit_screen
+from portion_toolkit.papers.geoportion.stages import Decoys, as_detected, flipped, food_loss, stray_loss
 from portion_toolkit.training import GeoPortionRecipe
 from portion_toolkit.training.frozen import VIEWS
 from tiny_models import clip, sentence_encoder
@@ -75,6 +77,78 @@ def test_padded_slots_change_nothing(seed, count, junk):
     for part in asked[:3]:
         part[:, count:] = junk
     torch.testing.assert_close(head()(tokens, asked).grams[:, :count], alone, rtol=1e-4, atol=1e-4)
+
+
+def test_what_shows_no_food_goes_to_the_background():
+    tokens, asked = plate(0, 3)
+    food = (torch.arange(24) < 10).float()[None]
+    whole, screened = head()(tokens, asked), head()(tokens, asked, food)
+    torch.testing.assert_close(screened.ownership.sum(2), torch.ones(1, 24))
+    torch.testing.assert_close(screened.volumes, whole.volumes * food[..., None])
+    assert not head()(tokens, asked, 0 * food).grams.any()
+
+
+def test_a_centred_model_ignores_what_all_names_share():
+    tokens, asked = plate(0, 3)
+    model = Head(card_with(centred=True), CHANNELS).eval()
+    before = model(tokens, asked).grams
+    model.name_centre += 5
+    torch.testing.assert_close(model(tokens, asked._replace(names=asked.names + 5)).grams, before, rtol=1e-4, atol=1e-4)
+
+
+def test_a_decoy_weighs_nothing_and_is_never_like_a_food_that_is_there():
+    torch.manual_seed(0)
+    rice, white_rice, peas = torch.tensor([[1.0, 0, 0], [0.99, 0.14, 0], [0, 0, 1]])
+    names = torch.stack([rice, white_rice, peas, peas]).repeat(100, 1)[:, None]
+    asked = Slots(names, torch.ones(400, 1, 4), torch.ones(400, 1, 2), torch.ones(400, 1))
+    found, grams = Decoys(asked, 0.5).added_to(asked, torch.full((400, 1), 80.0))
+    added = found.present[:, 1] > 0
+    assert added.float().mean().item() == pytest.approx(0.25, abs=0.06) and (grams == torch.tensor([80, 0])).all()
+    assert (found.names[added, :, 2].sum(1) == 1).all()
+    assert not found.boxes[added].any() and found.boxes[~added, 0].all()
+
+
+def test_erasing_leaves_the_colour_of_the_plate():
+    images = torch.full((1, 3, 56, 84), 200.0)
+    images[..., 16:26, 31:53] = 20
+    food = torch.zeros(1, 1, 4, 6)
+    food[..., 1, 2:4] = 1
+    torch.testing.assert_close(erase(images, food), torch.full_like(images, 200), atol=3, rtol=0)
+
+
+def test_a_few_photos_teach_the_screen_to_refuse_their_own_bare_plate():
+    """A patch's colour stands in for its token, and the food is one green patch."""
+
+    def encode(images):
+        return (torch.nn.functional.avg_pool2d(images, 14).flatten(2).mT - 128) / 16
+
+    torch.manual_seed(0)
+    maps = torch.eye(24)[:12].view(12, 1, 4, 6)
+    plates = 180 + 20 * torch.rand(12, 1, 1, 1).expand(12, 3, 56, 84)
+    meals = plates.lerp(torch.tensor([20.0, 220, 20]).view(3, 1, 1), torch.nn.functional.interpolate(maps, (56, 84)))
+    screen = Screen(3)
+    fit_screen(screen, meals[:8].permute(0, 2, 3, 1), encode(meals[:8]), maps[:8].repeat(1, 2, 1, 1), encode)
+    full, bare = encode(meals[8:]), encode(plates[8:])
+    assert (screen.refusal(full) < 0).all() and (screen.refusal(bare) > 0).all()
+    assert screen.food(full).amax(1).min() > 0.9 and screen.food(bare).max() < 0.02
+
+
+def test_the_logistic_probe_finds_the_log_odds_and_keeps_what_new_data_does_not_speak_of():
+    """Between normal clouds about 1 and -1, they are twice the place."""
+    torch.manual_seed(0)
+    probe, axis = Probe(2), torch.tensor([1.0, 0])
+    probe.weight[0, 1] = 7
+    fit_logistic(probe, (torch.randn(2000, 2) + 1) * axis, (torch.randn(8000, 2) - 1) * axis, 1e-4)
+    assert [*probe.weight[0].tolist(), probe.bias.item()] == pytest.approx([2, 7, 0], abs=0.15)
+
+
+def test_the_ridge_probe_learns_a_slope_and_not_noise():
+    torch.manual_seed(0)
+    probe, x = Probe(30), torch.randn(40, 30)
+    fit_ridge(probe, x, 2 * x[:, 0] + 3)
+    assert (probe.weight[0, 0].item(), probe.bias.item()) == pytest.approx((2, 3), abs=0.1)
+    fit_ridge(probe, x, torch.randn(40))
+    assert probe.weight.norm() < 0.6  # least squares would give about 1.8
 
 
 def test_one_more_than_the_most_foods_is_an_error():

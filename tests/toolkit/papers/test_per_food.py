@@ -12,7 +12,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from conftest import command, write_csv
+from conftest import TINY, command, write_csv
 from mock_llm import MockLLM, foods, says
 from portion_export import bundle, evaluate, export, open_model, predict
 from portion_export.gate.parity import compare
@@ -36,7 +36,10 @@ MENU = {"White rice": ((235, 230, 210), 1.0), "broccoli": ((40, 130, 40), 0.4), 
 def meals(tmp_path_factory):
     """One to three discs, side by side. Each weighs its area times its food's density, and there is a pinch of salt."""
     folder, random = tmp_path_factory.mktemp("meals"), np.random.default_rng(0)
-    plates, listed = [["photo", "mass_g", "group"]], [["photo", "name", "mass_g", "x0", "y0", "x1", "y1"]]
+    plates, listed = (
+        [["photo", "mass_g", "group", "frame_width_cm"]],
+        [["photo", "name", "mass_g", "x0", "y0", "x1", "y1"]],
+    )
     for n in range(90):
         image, total = Image.new("RGB", (192, 144), (70, 70, 90)), 1
         for name, x in zip(
@@ -48,7 +51,7 @@ def meals(tmp_path_factory):
             box = np.array([x - radius, y - radius, x + radius, y + radius]) / [192, 144, 192, 144]
             listed.append([f"secret-{n}.png", name, grams, *box.round(3)])
         image.save(folder / f"secret-{n}.png")
-        plates.append([f"secret-{n}.png", round(total, 1), n])
+        plates.append([f"secret-{n}.png", round(total, 1), n, 30])
         listed.append([f"secret-{n}.png", "salt", 1])
     write_csv(folder / "foods.csv", listed)
     return write_csv(folder / "labels.csv", plates)
@@ -92,6 +95,32 @@ def test_it_learns_each_food_and_says_what_it_was_given(run, meals):
     assert 98 < scores.food_coverage < 100 and scores.given == ["the dataset's own names and boxes"]
     shown = command("eval", run, "--data", meals).stdout
     assert "given the dataset's own names and boxes" in shown and "plates of several" in shown
+
+
+def test_a_start_with_no_screen_gains_one(meals, recipe, tmp_path):
+    assert not train(meals, tmp_path / "start", recipe=replace(recipe, screen=False)).refuses
+    assert train(meals, tmp_path / "run", init=tmp_path / "start", recipe=recipe).refuses
+    model = load_checkpoint(tmp_path / "run")
+    photo = meals.with_name("secret-2.png")
+    assert next(predict(photo, model, foods=[Food(name="broccoli")])).status == "ok"
+    model.model.screen.threshold += 100
+    (refused,) = predict(photo, model, foods=[Food(name="broccoli")])
+    assert (refused.status, refused.foods) == ("refused", None)
+
+
+def test_grams_go_with_the_square_of_a_given_width(run, meals, tmp_path):
+    dataset = read_dataset(meals)
+    sample = dataset.samples[2]
+    guessed, same, double = (
+        next(predict(sample.photo, run, foods=sample.foods[:3], frame_width_cm=width)).estimate["mass_g"]
+        for width in (None, 30, 60)
+    )
+    assert (same, double) == pytest.approx((guessed, 4 * guessed), rel=0.01)
+    stated = load_checkpoint(run).card.error["test"]
+    assert stated.pmae_given_frame_width == pytest.approx(stated.pmae, abs=0.1)
+    farther = sheet.write(tmp_path, replace(dataset, samples=[replace(s, frame_width_cm=60) for s in dataset.samples]))
+    errors = [evaluate(run, data=farther, frame_width=told).per_food["all"].model["pmae"].value for told in (0, 1)]
+    assert errors[0] == pytest.approx(stated.pmae["food_mass_g"], abs=0.1) and errors[1] > 200
 
 
 def test_model_labelled_foods_are_scored_apart(run, meals, tmp_path):
@@ -138,7 +167,7 @@ def test_no_foods_and_bad_requests(run, meals, tmp_path):
         (photo, run, {"foods": five}, "5 foods, and the model weighs at most 4"),
         ([photo, photo], run, {"foods": boxed}, "Boxes belong to one photo"),
         (photo, run, {"foods": [], "per_food": meals}, "not an earlier per-food file"),
-        (photo, None, {"foods": boxed}, "weighs whole dishes"),
+        (photo, TINY, {"foods": boxed}, "weighs whole dishes"),
     ]:
         with pytest.raises(InputError, match=cause):
             predict(photos, model, **options)
@@ -191,6 +220,7 @@ def test_every_target_passes_food_by_food(exports, run, meals):
     (wanted,) = predict(sample.photo, run, foods=sample.foods[:3])
     for report in reports:
         assert report.passed and report.drift["food_mass_g"].mean < 3, report.failures
+        assert {"refusal", "food_mass_g"} <= {c.output for c in report.checks if "frame's width" in c.name}
         (found,) = predict(sample.photo, out / report.target, foods=sample.foods[:3])
         assert [f.mass_g for f in found.foods] == pytest.approx([f.mass_g for f in wanted.foods], rel=0.05)
         assert "secret" not in (out / report.target / "report.html").read_text()
@@ -251,10 +281,10 @@ def test_a_stopped_run_ends_the_same(meals, recipe, tmp_path, monkeypatch):
     assert (tmp_path / "run/model.safetensors").read_bytes() == (tmp_path / "whole/model.safetensors").read_bytes()
 
 
-def test_the_default_name_encoder_is_clip_and_its_absence_is_named(meals, tiny_teacher, tmp_path, monkeypatch):
+def test_the_default_name_encoder_is_siglip_and_its_absence_is_named(meals, tiny_teacher, tmp_path, monkeypatch):
     def offline(kind, name, what, **_):
         raise OSError(f"The {what} {name} cannot be loaded.")
 
     monkeypatch.setattr(name_encoder.hub, "load", offline)
     done = command("train", meals, "--recipe", "geoportion", "--encoder", tiny_teacher, "--out", tmp_path)
-    assert done.exit_code == 2 and "name encoder openai/clip-vit-base-patch32 cannot be loaded" in done.stderr
+    assert done.exit_code == 2 and "name encoder google/siglip2-base-patch16-224 cannot be loaded" in done.stderr

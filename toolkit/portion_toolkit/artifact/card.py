@@ -239,15 +239,20 @@ def dish_ports(
     return inputs, outputs
 
 
-def food_ports(size: tuple[int, int], slots: int, embedding: int, patch: int) -> tuple[list[Port], list[Output]]:
+def food_ports(
+    size: tuple[int, int], slots: int, embedding: int, patch: int, takes_width: bool = False, refuses: bool = False
+) -> tuple[list[Port], list[Output]]:
     """The inputs and outputs of a per-food model."""
-    inputs, outputs = dish_ports(size, ["mass_g"], [])
+    inputs, outputs = dish_ports(size, ["mass_g"], [], takes_width=takes_width)
     for name, shape in zip(FOOD_INPUTS, ([embedding], [4], [2], []), strict=True):
         inputs.append(Port(name=name, shape=[1, slots, *shape]))
     grams = _mass_map(size, patch)
     outputs.append(Output(name=FOOD_MASS, shape=[1, slots], kind="slot_amounts", unit="g", of="mass_g"))
     outputs.append(Output(name=OWNERSHIP, shape=[1, slots + 1, *grams.shape[1:]], kind="ownership"))
-    return inputs, [*outputs, grams]
+    outputs.append(grams)
+    if refuses:
+        outputs.append(Output(name=REFUSAL, shape=[1], kind="refusal"))
+    return inputs, outputs
 
 
 def _mass_map(size: tuple[int, int], patch: int) -> Output:

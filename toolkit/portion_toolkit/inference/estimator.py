@@ -63,7 +63,9 @@ def feed(card: Card, pixels: Pixels, frame_width_cm: float, foods: slots.Slots |
 
 def require_frame_width(card: Card) -> None:
     if not card.takes_frame_width:
-        raise InputError("This model takes no frame width. A mobile model does if its data has frame_width_cm.")
+        raise InputError(
+            "This model takes no frame width. A mobile or geoportion model does if its data has frame_width_cm."
+        )
 
 
 def given_width(card: Card, photo: Path, frame_width_cm: float | None) -> float:
@@ -82,8 +84,7 @@ def answer_samples(
         slots.learn(card, (food for sample in samples for food in sample.foods))
 
     def as_usual(sample: Sample, pixels: Pixels) -> Outputs:
-        foods = slots.fill(card, sample.foods, upright_size(sample.photo)) if card.foods else None
-        return estimator(pixels, foods=foods)
+        return estimator(pixels, foods=_slots_of(card, sample))
 
     ask = ask or (estimator.answer_sample if isinstance(estimator, ReadsSamples) else as_usual)
     decoding = track(load_ahead((s.photo for s in samples), card.image_size), "Estimating", len(samples))
@@ -96,6 +97,11 @@ def answer_samples(
 
 def answer_with_widths(estimator: Estimator, samples: Sequence[Sample]) -> Outputs:
     def ask(sample: Sample, pixels: Pixels) -> Outputs:
-        return estimator(pixels, given_width(estimator.card, sample.photo, sample.frame_width_cm))
+        card = estimator.card
+        return estimator(pixels, given_width(card, sample.photo, sample.frame_width_cm), _slots_of(card, sample))
 
     return answer_samples(estimator, samples, ask)
+
+
+def _slots_of(card: Card, sample: Sample) -> slots.Slots | None:
+    return slots.fill(card, sample.foods, upright_size(sample.photo)) if card.foods else None

@@ -67,16 +67,15 @@ def evaluate(
         raise InputError(f"No {split} photo in {data} has a label for {', '.join(card.quantities)}.")
     given = estimator.uses(samples) if isinstance(estimator, ReadsSamples) else []
     if frame_width:
-        samples, outputs = _answer_with_widths(estimator, samples)
-    if clouds:
-        samples, outputs = _answer_with_clouds(estimator, samples)
+        samples = _with_widths(card, samples)
     if card.foods:
         labelled = with_weighed_foods(samples)
         samples = asked(labelled, card.slots, detector, open_table(fndds))
         given = [source_of(samples, detector)]
-        outputs = answer_samples(estimator, samples)
-    elif not (frame_width or clouds):
-        outputs = answer_samples(estimator, samples)
+    if clouds:
+        samples, outputs = _answer_with_clouds(estimator, samples)
+    else:
+        outputs = (answer_with_widths if frame_width else answer_samples)(estimator, samples)
     if not all(np.isfinite(values).all() for values in outputs.values()):
         raise InputError("Some of the model's answers are not finite numbers: its file is damaged.")
     if per_photo is not None:
@@ -99,13 +98,13 @@ def _food_coverage(queries: Sequence[Sample], labelled: Sequence[Sample]) -> flo
     return 100 * covered / total if total else None
 
 
-def _answer_with_widths(estimator: Estimator, samples: Sequence[Sample]) -> tuple[list[Sample], Outputs]:
-    require_frame_width(estimator.card)
+def _with_widths(card: Card, samples: Sequence[Sample]) -> list[Sample]:
+    require_frame_width(card)
     if not (kept := [sample for sample in samples if sample.frame_width_cm]):
         raise InputError("None of these photos has a frame_width_cm.")
     if len(kept) < len(samples):
         note(f"Left out {len(samples) - len(kept)} photos that have no frame_width_cm.")
-    return kept, answer_with_widths(estimator, kept)
+    return kept
 
 
 def _answer_with_clouds(estimator: Estimator, samples: Sequence[Sample]) -> tuple[list[Sample], Outputs]:
@@ -127,6 +126,10 @@ def _food_rows(card: Card, samples: Sequence[Sample], outputs: Outputs) -> list[
     for sample, grams in zip(samples, outputs[card.required("slot_amounts")].tolist(), strict=True):
         for food, estimate in zip(sample.foods, grams, strict=False):
             rows.append([str(sample.photo), sample.ref, food.name, food.mass_g, round(estimate, 2), food.guess_g])
+    if card.refuses:
+        scores = zip(samples, outputs[card.required("refusal")], strict=True)
+        column = ["status", *("refused" if score > 0 else "ok" for sample, score in scores for _ in sample.foods)]
+        rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
     return _marked(rows, [sample.model_labelled for sample in samples for _ in sample.foods])
 
 

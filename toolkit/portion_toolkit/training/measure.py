@@ -39,10 +39,15 @@ def _measure(checkpoint: Checkpoint, samples: Sequence[Sample]) -> MeasuredError
 
 def measure_with_widths(checkpoint: Checkpoint, samples: Sequence[Sample]) -> dict[str, float]:
     """Each quantity's PMAE on the photos that have a frame width, if the model takes one."""
-    samples = [sample for sample in samples if sample.labels and sample.frame_width_cm]
-    if not (samples and checkpoint.card.takes_frame_width):
+    card = checkpoint.card
+    samples = [sample for sample in samples if (sample.labels or card.foods) and sample.frame_width_cm]
+    if not (samples and card.takes_frame_width):
         return {}
-    return _errors(checkpoint.card.quantities, samples, answer_with_widths(checkpoint, samples))
+    outputs = answer_with_widths(checkpoint, samples)
+    errors = _errors(card.quantities, samples, outputs)
+    if card.foods and (per_food := score_foods(card, samples, outputs).get("all")):
+        errors[FOOD_MASS] = round(per_food.model["pmae"].value or 0, 2)
+    return errors
 
 
 def _errors(quantities: list[str], samples: Sequence[Sample], outputs: Outputs) -> dict[str, float]:

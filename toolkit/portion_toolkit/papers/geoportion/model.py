@@ -8,10 +8,11 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP, Card
+from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP, REFUSAL, Card
 from portion_toolkit.models.base import Model
 from portion_toolkit.models.encoders import Encoders, planar
 from portion_toolkit.models.layers import softplus
@@ -38,6 +39,10 @@ class Architecture(BaseModel):
     context: bool = True
     ownership: bool = True
     heights: bool = True
+    # Models of format 2 have none of these.
+    centred: bool = False  # it takes the training names' mean off each name
+    screen: bool = False
+    usual_width_cm: float | None = Field(default=None, gt=0)  # of the frame. None: its data had no widths
 
 
 class Slots(NamedTuple):
@@ -115,9 +120,48 @@ class Layer(nn.Module):
         return self.norms[1](x + self.drop(self.feed(x)))
 
 
-class Head(nn.Module):
-    """All that is trained."""
+class Probe(nn.Module):
+    """One linear reading of a token. `probes` fits it, with no gradients."""
 
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(1, channels))
+        self.register_buffer("bias", torch.zeros(1))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return F.linear(tokens, self.weight, self.bias).flatten(-2)
+
+
+class Screen(nn.Module):
+    """Which patches show food, and whether the photo does. It reads tokens [B, P, channels]."""
+
+    threshold: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.patch = Probe(channels)
+        self.photo = Probe(channels)
+        self.register_buffer("threshold", torch.zeros(()))
+
+    def food(self, tokens: Tensor) -> Tensor:
+        """[B, P], from 0 to 1."""
+        return (2 * self.patch(tokens) - 2).sigmoid()
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        """[B, channels]: the patches that look most like food, however few they are."""
+        return (self.patch(tokens).softmax(1)[..., None] * tokens).sum(1)
+
+    def refusal(self, tokens: Tensor) -> Tensor:
+        return self.threshold - self.photo(self.pool(tokens))
+
+
+class Head(nn.Module):
+    """All that is trained by gradients."""
+
+    name_centre: Tensor
     centre: Tensor
     gain: Tensor
     places: Tensor
@@ -132,8 +176,11 @@ class Head(nn.Module):
         self.register_buffer("places", torch.stack([x.flatten(), y.flatten()], 1), persistent=False)
         self.register_buffer("centre", torch.zeros(channels))  # with `gain`, it standardises the tokens
         self.register_buffer("gain", torch.ones(channels))
+        embedding = len(next(iter(card.foods.names.values())).embedding)
+        if shape.centred:
+            self.register_buffer("name_centre", torch.zeros(embedding))
 
-        self.query = nn.Linear(card.inputs[1].shape[2] + 11, width)
+        self.query = nn.Linear(embedding + 11, width)
         self.memory = nn.Linear(channels, width)
         self.position = nn.Parameter(0.02 * torch.randn(rows * columns, width))
         self.layers = nn.ModuleList(Layer(width, dropout, crosses=True) for _ in range(shape.layers))
@@ -145,8 +192,14 @@ class Head(nn.Module):
         self.background = mlp(channels, width // 2, 1)
         self.height = nn.Sequential(nn.Linear(channels, width), Layer(width, dropout, False), mlp(width, width // 2, 1))
 
-    def forward(self, tokens: Tensor, slots: Slots) -> Weighed:
-        """`tokens` is [B, P, channels]."""
+    def forward(self, tokens: Tensor, slots: Slots, food: Tensor | None = None, area: Tensor | None = None) -> Weighed:
+        """`tokens` is [B, P, channels].
+
+        `food` [B, P] is the most of each patch that foods may own, and `area` [B] the frame's, in usual ones.
+        """
+        if self.shape.centred:
+            apart = slots.names - self.name_centre
+            slots = slots._replace(names=apart * ((apart * apart).sum(2, keepdim=True) + 0.01).rsqrt())
         tokens, present = (tokens - self.centre) * self.gain, slots.present
         reads = zip(slots, (True, self.shape.boxes, self.shape.densities), strict=False)
         names, boxes, densities = (x * (present[..., None] * float(read and self.shape.context)) for x, read in reads)
@@ -170,8 +223,12 @@ class Head(nn.Module):
         with torch.autocast(tokens.device.type, enabled=False) if self.training else nullcontext():
             claims, background, density, scalar = (part.float() for part in parts)
             ownership = torch.cat([claims + absent, background + 2.5], 2).softmax(2)
+            if food is not None:
+                kept = ownership * food[..., None]
+                ownership = torch.cat([kept[..., :-1], kept[..., -1:] + (1 - food[..., None])], 2)
             owned = ownership[..., :-1] if heights is None else ownership[..., :-1] * softplus(heights.float() + 0.5)
             volume = owned.mean(1) / _USUAL_SHARE if self.structured else scalar.flatten(1).clamp(-10, 10).exp()
+            volume = volume if area is None else volume * area[:, None]
             density = (density + (low + high) / 2).clamp(-10, 10)
             implausible = ((low - density).relu() + (density - high).relu()).flatten(1)
             return Weighed(volume * density.flatten(1).exp() * present * self.mean_g, ownership, implausible, owned)
@@ -194,19 +251,37 @@ class Head(nn.Module):
 class GeoPortion(Model):
     def __init__(self, card: Card, encoders: Sequence[nn.Module] = (), dropout: float = 0.0) -> None:
         super().__init__()
-        name = Architecture.model_validate(card.architecture).encoder
-        self.encoders = Encoders([name], card.image_size, PATCH, encoders)
+        self.shape = shape = Architecture.model_validate(card.architecture)
+        self.takes_width = card.takes_frame_width
+        self.encoders = Encoders([shape.encoder], card.image_size, PATCH, encoders)
         self.head = Head(card, self.encoders.width, dropout)
+        self.screen = Screen(self.encoders.width) if shape.screen else None
+        # The log of the frame's width, in usual ones, from the mean token.
+        self.ruler = Probe(self.encoders.width) if shape.usual_width_cm else None
 
     def export_plan(self) -> ExportPlan:
         return ExportPlan(body=("encoders",), known_failures=self.encoders.known_failures)
 
-    def forward(self, image: Tensor, *slots: Tensor) -> dict[str, Tensor]:
-        return self.answer(self.encoders(planar(image)), *slots)
+    def forward(self, image: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
+        """`inputs` are the frame's width, if the card lists it, and then the slots."""
+        return self.answer(self.encoders(planar(image)), *inputs)
 
-    def answer(self, encoded: Tensor, *slots: Tensor) -> dict[str, Tensor]:
+    def look(self, tokens: Tensor, frame_width_cm: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
+        """The head's `food` and `area`. A width [B] of 0 is unknown, and is guessed."""
+        food = self.screen.food(tokens) if self.screen else None
+        if not (self.ruler and self.shape.usual_width_cm):
+            return food, None
+        width = self.ruler(tokens.mean(1)).clamp(-2, 2).exp()
+        if frame_width_cm is not None:
+            width = width + _flag(frame_width_cm) * (frame_width_cm * (1 / self.shape.usual_width_cm) - width)
+        return food, width * width
+
+    def answer(self, encoded: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
         """All that follows the encoders."""
-        grams, ownership, _, volumes = self.head(encoded[:, 1:], Slots(*slots))
+        tokens = encoded[:, 1:]
+        seen = self.look(tokens, inputs[0] if self.takes_width else None)
+        grams, ownership, _, volumes = self.head(tokens, Slots(*inputs[int(self.takes_width) :]), *seen)
         spread = (volumes * (grams / (volumes.sum(1) + 1e-6))[:, None]).sum(2).unflatten(1, self.head.grid)
         ownership = ownership.transpose(1, 2).unflatten(2, self.head.grid)
-        return {"mass_g": grams.sum(1), FOOD_MASS: grams, OWNERSHIP: ownership, MASS_MAP: spread}
+        outputs = {"mass_g": grams.sum(1), FOOD_MASS: grams, OWNERSHIP: ownership, MASS_MAP: spread}
+        return outputs | ({REFUSAL: self.screen.refusal(tokens)} if self.screen else {})

@@ -24,6 +24,8 @@ class GeoPortionRecipe(Recipe):
     context: bool = True
     ownership: bool = True
     heights: bool = True
+    centred: bool = True  # take the training names' mean off each name's vector
+    screen: bool = True  # refuse a photo with no food, and keep grams off the patches that show none
 
     views: int = 4  # flips of each photo whose tokens are cached: 1, 2 or 4
     learning_rate: float = 1e-3
@@ -33,6 +35,7 @@ class GeoPortionRecipe(Recipe):
     jitter: float = 0.05  # of a box's sides, as a share of its size
     dropped: float = 0.1  # the share of the boxes that a pass lacks, and half that of the density ranges
     missed: float = 0.03  # the share of the foods. With more, the model learns to claim too little
+    decoys: float = 0.25  # the share of the photos that are also asked about a food that is not there
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,7 +48,7 @@ SPEC = Spec(
     summary="grams for each food that it is told of",
     model="portion_toolkit.papers.geoportion.model:GeoPortion",
     trainer="portion_toolkit.papers.geoportion.stages:GeoPortionTrainer",
-    limits=(FRAMING, "It weighs whatever it is asked about, on the plate or not, with no interval.", UNSEEN),
+    limits=(FRAMING, "It can give grams to a food that is not on the plate, and has no interval.", UNSEEN),
     epochs=50,
     options=(
         ENCODER,

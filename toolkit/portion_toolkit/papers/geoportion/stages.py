@@ -10,16 +10,19 @@ from torch.nn import functional as F
 
 from portion_toolkit.artifact.card import FOOD_INPUTS, Card, Foods, dish_ports, food_ports
 from portion_toolkit.data import Sample
+from portion_toolkit.data.sample import weighed
 from portion_toolkit.errors import InputError
 from portion_toolkit.food import Food
 from portion_toolkit.inference import slots
 from portion_toolkit.inference.checkpoint import Checkpoint
-from portion_toolkit.inference.food_queries import asked, source_of, with_weighed_foods
+from portion_toolkit.inference.estimator import given_width
+from portion_toolkit.inference.food_queries import LIGHTEST_G, asked, source_of, with_weighed_foods
 from portion_toolkit.io.photo import upright_size
 from portion_toolkit.meals.nutrients import open_table
 from portion_toolkit.models.encoders import planar
 from portion_toolkit.models.finder import FoodFinder
 from portion_toolkit.papers.geoportion.model import PATCH, Architecture, GeoPortion, Head, Slots, Weighed
+from portion_toolkit.papers.geoportion.probes import fit_ridge, fit_screen
 from portion_toolkit.papers.geoportion.recipe import GeoPortionRecipe
 from portion_toolkit.training.cache import RowCache
 from portion_toolkit.training.describe import Setup, Splits
@@ -36,6 +39,8 @@ _WARM_START = 0.2  # the share of the epochs that train the scalar-volume model
 _DROPOUT = 0.05
 _TOKEN_DROPOUT = 0.1  # of the encoder's channels
 _NAME_NOISE = 0.1  # the length of the noise on a name's unit vector
+_RULER_PHOTOS = 4096
+_ALIKE = 0.5  # of the usual squared distance between two names. A nearer one may mean the same food
 
 
 class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
@@ -57,7 +62,9 @@ class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
         samples = setup.splits["train"]
         totals = [sum(food.mass_g or 0 for food in sample.foods) for sample in samples]
         means = {"mass_g": setup.label_means().get("mass_g") or float(np.mean(totals))}
-        card = setup.card(dish_ports(setup.image_size, list(means), []), means)
+        best = [weighed(setup.splits[name]) or setup.splits[name] for name in ("train", "val")]
+        takes_width = all(any(sample.frame_width_cm for sample in part) for part in best)
+        card = setup.card(dish_ports(setup.image_size, list(means), [], takes_width=takes_width), means)
         card.kind = "foods"
         card.foods = Foods(trained_on=source_of(samples, setup.detector), mean_g=0, names={})
         return card
@@ -80,27 +87,40 @@ class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
         else:
             use_pretrained(card, "names", recipe.name_encoder)
             encoders, (name,) = pretrained_encoders(card, [recipe.encoder], card.image_size)
-            parts = {part: getattr(recipe, part) for part in ("width", "layers", "context", "ownership", "heights")}
+            settings = ("width", "layers", "context", "ownership", "heights", "centred")
+            parts = {part: getattr(recipe, part) for part in settings}
             shape = Architecture(encoder=name, boxes=False, densities=False, **parts)
         shape.boxes |= any(food.box for food in foods)
         shape.densities |= any(food.density for food in foods)
+        shape.screen |= recipe.screen
+        self.widths = torch.tensor([given_width(card, sample.photo, sample.frame_width_cm) for sample in job.samples])
+        if card.takes_frame_width and not shape.usual_width_cm:
+            shape.usual_width_cm = round(float(self.widths[self.widths > 0].median()), 2)
         if not shape.boxes:
             card.limits.append("It trained without boxes, so it ignores them and goes by each food's name.")
         card.architecture = shape.model_dump()
         _describe_names(card, foods, fresh=start is None)
-        card.inputs, card.outputs = food_ports(card.image_size, recipe.slots, _embedding_size(card), PATCH)
+        card.inputs, card.outputs = food_ports(
+            card.image_size, recipe.slots, _embedding_size(card), PATCH, card.takes_frame_width, shape.screen
+        )
         self.model = GeoPortion(card, encoders, _DROPOUT)
-        if start:
-            self.model.load_state_dict(start.model.state_dict())
+        if start:  # which may lack the probes
+            self.model.load_state_dict(self.model.state_dict() | start.model.state_dict())
+        elif shape.centred:
+            assert card.foods is not None
+            names = torch.tensor([name.embedding for name in card.foods.names.values()])
+            self.model.head.name_centre.copy_(names.mean(0))
 
     def train(self) -> None:
         job = self.job
         recipe = self.job.recipe
         head = self.model.head
         self.model.to(job.device).eval()
-        objective = Objective(job, self.model, self.finder)
+        objective = Objective(job, self.model, self.finder, self.widths)
         if not self.warm:
             objective.standardise()
+        objective.fit_screen()
+        objective.fit_ruler()
         scalar = 1 if not head.shape.ownership else 0 if self.warm else _WARM_START
         for title, structured, share in (("scalar volume", False, scalar), ("structured volume", True, 1 - scalar)):
             head.train().structured = structured
@@ -122,14 +142,19 @@ class GeoPortionTrainer(Trainer[GeoPortionRecipe]):
 
 
 class Objective(nn.Module):
-    def __init__(self, job: Job[GeoPortionRecipe], model: GeoPortion, finder: FoodFinder) -> None:
+    def __init__(self, job: Job[GeoPortionRecipe], model: GeoPortion, finder: FoodFinder, widths: Tensor) -> None:
+        """`widths` [N] is what each photo's frame spans in cm, or 0."""
         super().__init__()
         self.recipe = job.recipe
         self.device = job.device
         card = job.card
+        self.model = model
         self.head: Head = model.head
-        photos = job.photos()
-        self.bare = _bare_patches(job, finder, photos, self.head.grid)
+        self.widths = widths.to(job.device)
+        self.photos = photos = job.photos()
+        self.maps = _find_food(finder.to(job.device), photos, self.head.grid)
+        bare = 1 - (20 * self.maps[:, :1].to(job.device)).clamp(0, 1)
+        self.bare = torch.stack([bare.flip(axes).flatten(1) for axes in VIEWS[: job.recipe.views]], 1).half()
         self.tokens = encode_once(job, photos, lambda pixels: model.encoders(pixels)[:, 1:], job.recipe.views)
         self.tokens.keep_on(job.device)
         filled = [slots.fill(card, sample.foods, upright_size(sample.photo)) for sample in job.samples]
@@ -139,6 +164,7 @@ class Objective(nn.Module):
         for row, sample in zip(grams, job.samples, strict=True):
             row[: len(sample.foods)] = [food.mass_g for food in sample.foods]
         self.grams = torch.from_numpy(grams).to(job.device)
+        self.decoys = Decoys(Slots(*self.slots), job.recipe.decoys)
 
     def standardise(self) -> None:
         some = torch.linspace(0, len(self.tokens) - 1, min(len(self.tokens), _STATISTICS_PHOTOS)).long()
@@ -146,25 +172,74 @@ class Objective(nn.Module):
         self.head.centre.copy_(centre)
         self.head.gain.copy_(1 / (spread + 1e-3))
 
+    def fit_screen(self) -> None:
+        if not (screen := self.model.screen):
+            return
+
+        def encode(images: Tensor) -> Tensor:
+            with mixed_precision():
+                parts = [self.model.encoders(part.to(self.device))[:, 1:] for part in images.split(4)]
+            return torch.cat(parts).half().cpu()
+
+        torch.manual_seed(self.recipe.seed)  # a resumed run must draw the same pictures
+        with_food = self.slots[3].any(1).nonzero().flatten().cpu()
+        some = with_food[torch.randperm(len(with_food))[:_STATISTICS_PHOTOS]]
+        fit_screen(
+            screen.cpu(), self.photos[some], self.tokens[self.recipe.views * some].cpu(), self.maps[some], encode
+        )
+        screen.to(self.device)
+
+    def fit_ruler(self) -> None:
+        widths = self.widths.cpu()
+        known = widths.nonzero().flatten()
+        if not (len(known) and self.model.ruler and (usual := self.model.shape.usual_width_cm)):
+            return
+        known = known[:: 1 + len(known) // _RULER_PHOTOS]
+        means = [self.tokens[self.recipe.views * rows].float().mean(1).cpu() for rows in known.split(64)]
+        fit_ridge(self.model.ruler, torch.cat(means), (widths[known] / usual).log())
+
     def forward(self, rows: Tensor) -> Tensor:
         recipe = self.recipe
         centre = self.head.centre
         rows = rows.to(self.device)
         view = torch.randint(recipe.views, rows.shape, device=self.device)
         tokens = self.tokens[recipe.views * rows + view].to(self.device).float()
+        seen = self.model.look(tokens, self.widths[rows])
         tokens = centre + (tokens - centre) * F.dropout(torch.ones_like(tokens[:, :1]), _TOKEN_DROPOUT)
-        queries = as_detected(flipped(Slots(*(part[rows] for part in self.slots)), view), recipe)
+        queries = flipped(Slots(*(part[rows] for part in self.slots)), view)
         grams = self.grams[rows]
         if self.device.type == "cpu":  # the slots that no photo of this batch fills would take most of the time
             used = max(1, int(self.slots[3][rows].sum(1).max()))
             queries = Slots(*(part[:, :used] for part in queries))
             grams = grams[:, :used]
+        if recipe.decoys:
+            queries, grams = self.decoys.added_to(queries, grams)
+        queries = as_detected(queries, recipe)
         with mixed_precision():
-            found = self.head(tokens, queries)
+            found = self.head(tokens, queries, *seen)
         loss = food_loss(found, grams, queries.present, recipe)
         if self.head.structured:
-            loss = loss + stray_loss(found.volumes, self.bare[rows, view], queries.present)
+            loss = loss + stray_loss(found.volumes, self.bare[rows, view], queries.present * (grams != 0))
         return loss
+
+
+class Decoys:
+    """Foods of other photos, which weigh nothing in this one."""
+
+    def __init__(self, everything: Slots, share: float) -> None:
+        self.share = share
+        self.names = everything.names[everything.present > 0]
+        self.densities = everything.densities[everything.present > 0]
+        self.near = _ALIKE * 2 * self.names.var(0, correction=0).sum() + 1e-6
+
+    def added_to(self, queries: Slots, grams: Tensor) -> tuple[Slots, Tensor]:
+        """In one more slot. A photo that gets one loses its boxes, or the lack of a box would give the decoy away."""
+        drawn = torch.randint(len(self.names), (len(grams), 1), device=grams.device)
+        alike = ((queries.names - self.names[drawn]).square().sum(2) < self.near) * queries.present
+        asked = (torch.rand_like(grams[:, :1]) < self.share) * (1 - alike.amax(1, keepdim=True))
+        queries = queries._replace(boxes=queries.boxes * (1 - asked[..., None]))
+        decoy = Slots(self.names[drawn], torch.zeros_like(queries.boxes[:, :1]), self.densities[drawn], asked)
+        return Slots(*(torch.cat(both, 1) for both in zip(queries, decoy, strict=True))), F.pad(grams, (0, 1))
 
 
 def flipped(queries: Slots, view: Tensor) -> Slots:
@@ -195,7 +270,8 @@ def food_loss(found: Weighed, grams: Tensor, present: Tensor, recipe: GeoPortion
     """Match and mask: only a food with a label adds to the mass terms, and every food to the density's hinge."""
     matched = present * grams.isfinite()
     grams = grams.nan_to_num(1)
-    in_logs = F.smooth_l1_loss((found.grams + 1e-2).log(), (grams + 1e-2).log(), reduction="none", beta=0.1)
+    least = torch.where(grams > 0, 1e-2, LIGHTEST_G)  # for a decoy, a few grams are as good as none
+    in_logs = F.smooth_l1_loss((found.grams + least).log(), (grams + least).log(), reduction="none", beta=0.1)
     error = in_logs + recipe.linear * F.smooth_l1_loss(found.grams, grams, reduction="none")
     together = ((found.grams - grams) * matched).sum(1).abs().sum()
     return ((error * matched + recipe.hinge * found.implausible * present).sum() + recipe.dish * together) / len(grams)
@@ -206,15 +282,11 @@ def stray_loss(volumes: Tensor, bare: Tensor, present: Tensor) -> Tensor:
     return ((volumes * bare[..., None]).sum(1) / (volumes.sum(1) + 1e-6) * present).sum() / len(present)
 
 
-def _bare_patches(job: Job[GeoPortionRecipe], finder: FoodFinder, photos: RowCache, grid: tuple[int, int]) -> Tensor:
-    """[N, views, P]: 1 where the finder sees next to no grams."""
-    finder.to(job.device)
-    found = []
-    for rows in torch.arange(len(photos)).split(16):
-        grams = finder.find_food(planar(photos[rows])).grams
-        bare = 1 - (20 * F.interpolate(grams, grid, mode="bilinear")).clamp(0, 1)
-        found.append(torch.stack([bare.flip(axes).flatten(1) for axes in VIEWS[: job.recipe.views]], 1).half())
-    return torch.cat(found)
+@torch.no_grad()
+def _find_food(finder: FoodFinder, photos: RowCache, grid: tuple[int, int]) -> Tensor:
+    """[N, 2, *grid], on the CPU: the finder's grams and chances."""
+    maps = (torch.cat(finder.find_food(planar(photos[rows])), 1) for rows in torch.arange(len(photos)).split(16))
+    return torch.cat([F.interpolate(each, grid, mode="bilinear").cpu() for each in maps])
 
 
 def _describe_names(card: Card, foods: Sequence[Food], fresh: bool) -> None:

@@ -82,7 +82,7 @@ def remember_encodings(folder: Path) -> None:
     vectors: dict[tuple[str, str], list[float]] = {}
 
     def remembered(self: Encoders, pixels: Tensor) -> Tensor:
-        digest = hashlib.sha256(pixels.cpu().contiguous().numpy()).hexdigest()
+        digest = hashlib.sha256(pixels.cpu().numpy().tobytes()).hexdigest()
         path = folder / f"{digest}-{torch.is_autocast_enabled(pixels.device.type)}.npy"
         if not path.exists():
             np.save(path, encode(self, pixels).half().cpu().numpy())

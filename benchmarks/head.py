@@ -20,7 +20,7 @@ from portion_export.gate.photos import CHECK_PICTURES
 from portion_export.gate.synthetic_foods import synthetic_foods
 from portion_export.opening import open_file
 from portion_export.run_source import source_of
-from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP
+from portion_toolkit.artifact.card import FOOD_MASS, MASS_MAP, OWNERSHIP, REFUSAL
 from portion_toolkit.inference import slots
 from portion_toolkit.inference.checkpoint import Checkpoint, load_checkpoint
 from portion_toolkit.io.photo import load_photo
@@ -31,7 +31,8 @@ class Headless(GeoPortion):
     """The same ports, with next to nothing behind the backbone."""
 
     def answer(self, encoded: Tensor, *slots: Tensor) -> dict[str, Tensor]:
-        return dict(zip(("mass_g", FOOD_MASS, OWNERSHIP, MASS_MAP), encoded[:, 0, :4].unbind(1), strict=True))
+        names = ("mass_g", FOOD_MASS, OWNERSHIP, MASS_MAP, REFUSAL)
+        return dict(zip(names, encoded[:, 0, : len(names)].unbind(1), strict=True))
 
 
 def main() -> None:

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping
 import torch
 from torch import Tensor, nn
 
-from portion_toolkit.quantization.weights import int8_weight
+from portion_toolkit.quantization.weights import LARGEST_CODE, int8_weight
 
 WeightedLayer = nn.Linear | nn.Conv2d
-LARGEST_CODE = 127
 _DRIFT = 0.006  # that the rounded layers may add up to, as a share of the mean. The gate allows five times as much
 _MOST_SPARED = 0.2  # of the weights
 

@@ -98,7 +98,9 @@ def _show(scores: "Scores") -> None:
     if scores.rendered:
         show(f"{scores.rendered} of them are rendered, and say little about real photos.")
     if scores.refused is not None:
-        show(f"The model refuses {scores.refused} of them. Errors count those too; its own 90% intervals do not.")
+        intervals = any(error.interval for error in scores.quantities.values())
+        but = "; its own 90% intervals do not" if intervals else ""
+        show(f"The model refuses {scores.refused} of them. Errors count those too{but}.")
     for name, error in scores.quantities.items():
         show("")
         rows = [

@@ -8,8 +8,8 @@ from torch.nn.utils import parametrize
 from torch.utils._pytree import tree_map_only
 
 from portion_export.quantize.form import Form, Network, StoredWeight, Weights
-from portion_export.sensitivity import LARGEST_CODE
 from portion_export.source import ExportSource
+from portion_toolkit.quantization.weights import LARGEST_CODE
 
 
 class PlainNetwork(Network):

@@ -105,7 +105,9 @@ def test_fine_tuning_gains_the_classes_and_the_volume_that_are_labelled(frozen, 
 def test_a_frozen_backbone_is_left_out_of_the_run_folder_and_comes_from_the_hub(frozen):
     assert not any(name.startswith("backbone.") for name in load_tensors(frozen / "model.safetensors"))
     run = open_model(frozen)
-    assert torch.equal(run.model.backbone.net.blocks[0].attn.qkv.weight, hub_weights()["blocks.0.attn.qkv.weight"])
+    assert torch.equal(
+        run.model.backbone.net.blocks[0].attn.qkv.weight, rounded_weight(hub_weights()["blocks.0.attn.qkv.weight"], 127)
+    )
     assert SMALL.hub_name in {source.name for source in run.card.pretrained}
 
 

@@ -11,9 +11,10 @@ Grams = NDArray[np.floating]
 MOST_FOODS = 12
 TIE = 0.3  # a food also takes the patches where it has this share of the likeliest one's grams
 LEAST_SHARE = 0.05  # of the grams or of the energy, for a food to be listed
+ALIKE = 0.6  # two sets of patches are one food if their chances of each name overlap this much
 LEAST_G = 1.0
 LEAST_KCAL = 15.0
-_FLOOR = 1e-3  # of a patch's grams, added to each listed food's: a patch that is like none of them is shared evenly
+_FLOOR = 1e-5  # of a patch's grams, added to each listed food's: a patch that is like none of them is shared evenly
 _LEADING = 16
 
 
@@ -26,15 +27,17 @@ def choose(grams: Grams, kcal_per_g: Grams | None = None) -> list[int]:
     best = grams.argmax(1)
     tops = grams.max(1)
     free = np.ones(len(grams), bool)
-    rows: list[int] = []
-    while len(rows) < MOST_FOODS and mass[free].sum() >= LEAST_G:
+    mixes: dict[int, Grams] = {}
+    while len(mixes) < MOST_FOODS and mass[free].sum() >= LEAST_G:
         leaders = np.unique(best[free])
         row = int(leaders[grams[:, leaders][free].sum(0).argmax()])
         taken = free & (grams[:, row] >= TIE * tops)
         free &= ~taken
-        if not rows or mass[taken].sum() >= least_g or energy[taken].sum() >= least_kcal:
-            rows.append(row)
-    return rows
+        mix = grams[taken].sum(0) / mass[taken].sum()
+        enough = mass[taken].sum() >= least_g or energy[taken].sum() >= least_kcal
+        if not mixes or (enough and all(np.minimum(mix, other).sum() < ALIKE for other in mixes.values())):
+            mixes[row] = mix
+    return list(mixes)
 
 
 def share_out(grams: Grams, rows: list[int]) -> Grams:

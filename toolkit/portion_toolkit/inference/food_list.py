@@ -23,9 +23,10 @@ SURE = 0.4  # the share of a food's grams that must be of one name for it to get
 SURE_OF_FAMILY = 0.3
 ALTERNATIVES = 3
 IN_BOX = 0.25  # of its fullest patch's grams, for a patch to lie in a food's box
-WIDENING = 0.6  # a small part of a meal has an interval that is wider than the whole's by this much, in logs
-_UNTOLD = 0.02  # the claim on each patch of the foods that the model is not told of
-_SEEN = 0.01  # a food that it is told of is there if its grams are, on average, this likely to be that food
+WIDENING = 0.8  # a small part of a meal has an interval that is wider than the whole's by this much, in logs
+_UNTOLD = 0.002  # the claim on each patch of the foods that the model is not told of
+_SEEN = 0.003  # a food that it is told of is there if its grams are, on average, this likely to be that food
+_EVENING = 0.5  # how far the foods that it is told of are evened out, since the most visible takes too much
 _OUTSIDE = 0.02  # of its claim, outside its box
 
 
@@ -69,10 +70,7 @@ class FoodLister:
         for claim, food in zip(claims, foods, strict=True):
             if food.box:
                 claim *= _OUTSIDE + (1 - _OUTSIDE) * _cover(fitted_box(food.box, photo, self.card.image_size), grid)
-        shares = claims / (claims.sum(0) + _UNTOLD)
-        there = (shares @ mass >= LEAST_G) & ((shares * claims) @ mass >= _SEEN * (shares @ mass))
-        claims *= there[:, None]
-        shares = claims / (claims.sum(0) + _UNTOLD)
+        shares = _settle(claims, mass)
         weighed = []
         for food, mix in zip(foods, shares @ grams, strict=True):
             seen = self._describe(food.name, None, mix, outputs)
@@ -112,7 +110,7 @@ class FoodLister:
     def _describe(self, name: str, known: KnownFood | None, mix: Grams, outputs: Outputs) -> WeighedFood:
         """`mix` [V] is the food's grams by what they may be, and its nutrients are theirs."""
         mass = float(mix.sum())
-        likely = [self.card.vocabulary[row].name for row in (-mix).argsort(kind="stable")[: ALTERNATIVES + 1]]
+        rows = (-mix).argsort(kind="stable")[: ALTERNATIVES + 1]
         # A user's own dish has only some nutrients. For the others, it counts as the rest of the mix does.
         listed = mix @ ~np.isnan(self._per_gram)
         amounts = mix @ np.nan_to_num(self._per_gram) * mass / listed.clip(1e-12)
@@ -121,7 +119,7 @@ class FoodLister:
             mass_g=round(mass, 2),
             nutrients=self._rounded(np.where(2 * listed >= mass, amounts, np.nan)),
             interval=self._interval(mass, outputs),
-            alternatives=likely if mass else [],
+            alternatives=[self.card.vocabulary[row].name for row in rows if mix[row]],
         )
         return _labelled(food, name, known)
 
@@ -133,6 +131,16 @@ class FoodLister:
 
     def _rounded(self, amounts: Grams) -> dict[str, float]:
         return {name: round(each, 3) for name, each in zip(self.nutrients, amounts.tolist(), strict=True) if each >= 0}
+
+
+def _settle(claims: Grams, mass: Grams) -> Grams:
+    """[K, P]: the share of each patch that each food gets, from its claims [K, P] on them and their grams [P]."""
+    shares = claims / (claims.sum(0) + _UNTOLD)
+    grams = shares @ mass
+    claims = claims * ((grams >= LEAST_G) & ((shares * claims) @ mass >= _SEEN * grams))[:, None]
+    shares = claims / (claims.sum(0) + _UNTOLD)
+    evened = shares * (shares @ mass + 1e-6)[:, None] ** -_EVENING
+    return evened * shares.sum(0) / (evened.sum(0) + 1e-12)
 
 
 def _labelled(food: WeighedFood, name: str, known: KnownFood | None) -> WeighedFood:

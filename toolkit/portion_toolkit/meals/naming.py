@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from portion_toolkit.food import KnownFood
 from portion_toolkit.meals import words
 
-_FAMILY = 0.15  # how much a food of the same family counts as the one that is named
+_FAMILY = 0.06  # how much a food of the same family counts as the one that is named
 _NEAREST = 8  # entries that stand for a name with no words in common with any
 _SHARPNESS = 12.0
 

@@ -8,9 +8,9 @@ from portion_toolkit.quantization.weights import int8_weight
 _SCALE = ":scale"
 
 
-def rounded_weight(weight: Tensor) -> Tensor:
+def rounded_weight(weight: Tensor, largest: int | None = None) -> Tensor:
     """The nearest weight that int8 holds."""
-    return _expanded(*int8_weight(weight))
+    return _expanded(*int8_weight(weight, largest))
 
 
 def packed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from portion_toolkit.quantization.chain import Chain, Conv, Link, in_float
 
+LARGEST_CODE = 127
 _DAMPING = 0.01
 _PATCHES = 128  # of each photo's, at most, in a layer's statistics
 
@@ -22,7 +23,7 @@ def int8_weight(weight: Tensor, largest: int | None = None) -> tuple[Tensor, Ten
 
 def _largest_code(weight: Tensor) -> int:
     """Without VNNI, x86 adds a dense layer's products in pairs, in 16 bits. 2 x 255 x 64 still fits."""
-    return 127 if weight.shape[1] == 1 else 64
+    return LARGEST_CODE if weight.shape[1] == 1 else 64
 
 
 @torch.no_grad()

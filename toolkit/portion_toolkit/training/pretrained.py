@@ -16,6 +16,7 @@ from portion_toolkit.models.finder import FoodFinder, as_finder
 
 _LICENCES = {
     "facebook/sam-vit-base": "apache-2.0",
+    "google/siglip2-base-patch16-224": "apache-2.0",
     "Intel/zoedepth-nyu-kitti": "mit",
     "sentence-transformers/all-MiniLM-L6-v2": "apache-2.0",
 }

@@ -13,8 +13,9 @@ from portion_toolkit.models.foodmap.confidence import Confidence, describe
 from portion_toolkit.models.foodmap.network import NAME_WIDTH, USUAL_WIDTH_CM, Backbone, Neck, Reader, Reading
 from portion_toolkit.models.foodmap.regions import consensus, embed_regions
 from portion_toolkit.models.foodmap.variants import variant_of
-from portion_toolkit.quantization.packing import packed, unpacked
+from portion_toolkit.quantization.packing import packed, rounded_weight, unpacked
 from portion_toolkit.quantization.plan import VIT_FAILURES, ExportPlan
+from portion_toolkit.quantization.weights import LARGEST_CODE
 
 _VOLUME = "volume_ml"
 _LEARNT = 0.7  # the weight of the labels' opinion on which food it is, beside that of a backbone that knows names
@@ -156,9 +157,17 @@ class FoodMap(Model):
     def stored_tensors(self) -> dict[str, Tensor]:
         return packed({name: tensor for name, tensor in self.state_dict().items() if self._is_stored(name)})
 
+    @torch.no_grad()
+    def download_backbone(self) -> None:
+        """One that stays frozen is rounded to 8 bits at once, so the model that is measured is the one that ships."""
+        self.variant.load_into(self.backbone.net)
+        for layer in self.backbone.modules():
+            if isinstance(layer, nn.Linear) and not self.shape.tuned:
+                layer.weight.copy_(rounded_weight(layer.weight, LARGEST_CODE))
+
     def load_stored(self, tensors: dict[str, Tensor]) -> None:
         if not self.shape.tuned:
-            self.variant.load_into(self.backbone.net)
+            self.download_backbone()
         downloaded = {name: tensor for name, tensor in self.state_dict().items() if not self._is_stored(name)}
         self.load_state_dict(downloaded | unpacked(tensors))
 

@@ -158,7 +158,7 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
     @torch.no_grad()
     def _begin(self) -> None:
         model = self.model
-        model.variant.load_into(model.backbone.net)
+        model.download_backbone()
         credit(self.job.card, Source(name=model.variant.hub_name, licence=model.variant.licence), _NAME_ENCODER)
         self.job.card.training_data.append(_FNDDS)
         embeddings = load_tensors(EMBEDDINGS)

@@ -27,7 +27,9 @@ from portion_toolkit.training.foodmap.recipe import FoodMapRecipe
 
 LARGE = FoodMapRecipe(variant="siglip2-base", views=0, epochs=30, batch=128)
 BASE = FoodMapRecipe(variant="dinov2-small", tune_backbone=True, epochs=25, batch=64)
-REFINED = FoodMapRecipe(tune_backbone=True, epochs=4, batch=4, accumulate=4, learning_rate=2.5e-4, backbone_rate=2.5e-5)
+REFINED = FoodMapRecipe(
+    tune_backbone=True, epochs=4, batch=4, accumulate=4, learning_rate=2.5e-4, backbone_rate=2.5e-5, blend=0.45
+)
 THINGS_REFUSED = 0.99
 SEEN = (
     "The only food that it has seen weighed is some 500 cafeteria plates. Its other 6,400 photos, most of them from "

@@ -21,7 +21,7 @@ class SelfTest(BaseModel):
     outputs: dict[str, list[float]]
 
 
-def tested(card: Card) -> dict[str, float]:
+def checked_outputs(card: Card) -> dict[str, float]:
     """The outputs that a self-test has, each with its kind's tolerance."""
     return {port.name: tolerance for port in card.outputs if (tolerance := KINDS[port.kind].tolerance) is not None}
 
@@ -30,13 +30,13 @@ def record(estimator: Estimator) -> SelfTest:
     card = estimator.card
     width = _PICTURE_WIDTH_CM if card.takes_frame_width else 0.0
     outputs = estimator(load_photo(PICTURE, card.image_size), given_width(card, PICTURE, width))
-    answers = {name: outputs[name].ravel().tolist() for name in tested(card)}
+    answers = {name: outputs[name].ravel().tolist() for name in checked_outputs(card)}
     return SelfTest(picture=PICTURE.name, frame_width_cm=width, outputs=answers)
 
 
 def tolerances(card: Card, test: SelfTest) -> dict[str, float]:
     """For each output, the most that its values' absolute differences may add up to."""
-    limits = tested(card)
+    limits = checked_outputs(card)
     for port in card.outputs:
         if port.name in limits and not KINDS[port.kind].unit:
             amount = port.of or port.name

@@ -71,7 +71,7 @@ def seen(app):
     job = {
         "photos": {p.name: store_pixels(p) for p in photos},
         "card": model.card.model_dump_json(),
-        "outputs": outputs,
+        "outputs": {port.name: [0] * int(np.prod(port.shape)) for port in model.card.outputs} | outputs,
     }
     (work / "job.json").write_text(json.dumps(job))
     shutil.copy(HERE / "ios/Driver.swift", work)

@@ -37,7 +37,7 @@ from common import (
 from conftest import draw_plates
 from portion_export import predict
 from portion_export.opening import open_model
-from portion_export.self_test import PICTURE, PIXEL_LIMIT
+from portion_export.self_test import PICTURE, PIXEL_LIMIT, checked_outputs
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "device_scale_factor": 2, "is_mobile": True, "locale": "en-GB"}
 MODEL = EXPORTS / "onnx"
@@ -197,7 +197,7 @@ def test_the_self_test_passes_with_its_host_gone(browser, site, tmp_path):
         page.screenshot(path=tmp_path / "self-test.png")
         expect(page.locator("#verdict h2")).to_have_text("Passed")
     print("\nweb self-test:", {c["name"]: round(c["difference"] / c["tolerance"], 2) for c in result["checks"]})
-    assert result["passed"] and len(result["checks"]) == 1 + len(open_model(MODEL).card.outputs)
+    assert result["passed"] and len(result["checks"]) == 1 + len(checked_outputs(open_model(MODEL).card))
     assert 0 < result["model_median_ms"] <= result["model_p95_ms"]
 
 

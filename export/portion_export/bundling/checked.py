@@ -10,7 +10,7 @@ from portion_export.bundling.apps import APPS, AppName
 from portion_export.bundling.folder import Files
 from portion_export.gate.report import JSON, Report
 from portion_export.opening import open_file
-from portion_export.self_test import PICTURE, SelfTest, record, tested
+from portion_export.self_test import PICTURE, SelfTest, checked_outputs, record
 from portion_export.targets import TARGETS
 from portion_toolkit.artifact.card import Card
 from portion_toolkit.errors import InputError
@@ -55,7 +55,9 @@ def read_checked(exports: Path, app: AppName) -> Checked:
     if test is None or test.picture != PICTURE.name:
         note(f"Its report has no answers for this release's self-test, so they are recorded now by {runner.runtime}.")
         test = record(runner)
-    if {name: len(values) > 0 for name, values in test.outputs.items()} != dict.fromkeys(tested(runner.card), True):
+    if {name: len(values) > 0 for name, values in test.outputs.items()} != dict.fromkeys(
+        checked_outputs(runner.card), True
+    ):
         raise InputError(f"{folder / JSON} is damaged: its self-test does not have the model's outputs.")
     contents = _without_hashes(contents)
     if (sha256 := checksum(contents.values())) != report.sha256:

@@ -92,7 +92,7 @@ def test_fine_tuning_learns_and_accepts_new_photos_of_its_kind(starter, fine_tun
 
 
 def test_fine_tuning_gains_the_classes_and_the_volume_that_are_labelled(frozen, data, tmp_path):
-    recipe = replace(FROZEN, epochs=30, learning_rate=3e-3)
+    recipe = replace(FROZEN, epochs=45, learning_rate=3e-3)
     card = train(only(data, "mass_g", "volume_ml", "food"), tmp_path, init=frozen, recipe=recipe)
     before, after = ({port.name for port in each.outputs} for each in (open_model(frozen).card, card))
     assert before < after and after - before == {"volume_ml", "volume_ml_low", "volume_ml_high", "class_scores"}
@@ -100,6 +100,16 @@ def test_fine_tuning_gains_the_classes_and_the_volume_that_are_labelled(frozen, 
     answers = answer_samples(open_model(tmp_path), samples)
     assert np.median(answers["volume_ml"] / answers["mass_g"]) == pytest.approx(2, rel=0.2)
     assert np.mean(np.array(card.classes)[answers["class_scores"].argmax(1)] == [each.food for each in samples]) > 0.8
+
+
+def test_a_blend_lies_between_the_start_and_what_was_learnt(frozen, data, tmp_path):
+    for blend in (0.0, 0.75):
+        train(data, tmp_path / str(blend), init=frozen, recipe=replace(FROZEN, blend=blend, learning_rate=0.01))
+    start, learnt, mixed = (
+        open_model(run).model.neck.patches.weight for run in (frozen, tmp_path / "0.0", tmp_path / "0.75")
+    )
+    assert (learnt - start).abs().max() > 0.01
+    torch.testing.assert_close(mixed, learnt.lerp(start, 0.75), atol=5e-4, rtol=0)
 
 
 def test_a_frozen_backbone_is_left_out_of_the_run_folder_and_comes_from_the_hub(frozen):
@@ -178,6 +188,7 @@ def test_a_run_that_dies_in_every_stage_ends_where_an_unbroken_one_does(way, fro
         ("mass_g", {"image_size": (56, 42)}, "multiples of 16"),
         ("mass_g", {"variant": "huge"}, "no variant huge"),
         ("mass_g", {"width": 40}, "multiple of 32"),
+        ("mass_g", {"blend": 1}, "below 1"),
         ("mass_g", {"views": -1}, "0 or more"),
     ],
 )

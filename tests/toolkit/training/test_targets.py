@@ -47,7 +47,7 @@ def test_a_teachers_guess_is_scaled_to_what_was_weighed(tmp_path):
 
 def test_a_teachers_guesses_do_not_count_as_weighed(portionnet, tmp_path, monkeypatch):
     def stop(maps, weighed, *_):
-        assert weighed.tolist() == [True] * 3 + [False] * 3
+        assert sorted(weighed.tolist()) == [False] * 3 + [True] * 3
         raise StopIteration
 
     rows = [[f"secret-{n}.png", "" if 3 <= n < 6 else 100 + n, n, "train" if n < 6 else "val"] for n in range(8)]

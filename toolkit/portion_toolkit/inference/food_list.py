@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 
 UNSURE = "food"  # the name of one whose family is in doubt too
 SURE = 0.4  # the share of a food's grams that must be of one name for it to get that name
-SURE_OF_FAMILY = 0.3
+SURE_OF_FAMILY = 0.25
 ALTERNATIVES = 3
 IN_BOX = 0.25  # of its fullest patch's grams, for a patch to lie in a food's box
 WIDENING = 0.8  # a small part of a meal has an interval that is wider than the whole's by this much, in logs
 _UNTOLD = 0.002  # the claim on each patch of the foods that the model is not told of
 _SEEN = 0.003  # a food that it is told of is there if its grams are, on average, this likely to be that food
 _EVENING = 0.5  # how far the foods that it is told of are evened out, since the most visible takes too much
-_OUTSIDE = 0.02  # of its claim, outside its box
+_OUTSIDE = 0.005  # of its claim, outside its box
 
 
 class Listed(NamedTuple):

@@ -21,11 +21,14 @@ class FoodMapRecipe(Recipe):
     width: int = 256
     learning_rate: float | None = None  # of the neck and the head. None: 2e-3, or a quarter of that from a model
     backbone_rate: float = 8e-5  # of its last block. Each earlier one learns more slowly
+    blend: float = 0.0  # the share of the start's weights that is mixed back in at the end, as in WiSE-FT
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.views < 0 or self.width % 32:
             raise InputError("views must be 0 or more, and width a multiple of 32.")
+        if not 0 <= self.blend < 1:
+            raise InputError(f"blend is {self.blend}: it must be at least 0 and below 1.")
 
 
 SPEC = Spec(

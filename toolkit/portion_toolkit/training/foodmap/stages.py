@@ -118,6 +118,8 @@ class FoodMapTrainer(Trainer[FoodMapRecipe]):
 
     def finish(self, validation: list[Sample]) -> FoodMap:
         model = self.model.eval()
+        if self.start:
+            _blend(model, self.start, self.job.recipe.blend)
         _round_weights(model)
         torch.manual_seed(self.job.recipe.seed)
         fit_components(model, self.bank, self.start.shape.components if self.start else 0)
@@ -201,6 +203,14 @@ def _thaw(net: VisionTransformer) -> None:
 def _learning_parts(model: FoodMap) -> nn.Module:
     """Without the frozen backbone, which the state to resume from need not hold."""
     return nn.ModuleList(part for part in (model.neck, model.reader, model.classify) if part is not None)
+
+
+@torch.no_grad()
+def _blend(model: FoodMap, start: FoodMap, share: float) -> None:
+    """The classes may be others, and the embedding may not have had a teacher before, so those stay as they are."""
+    for name, weight in model.named_parameters():
+        if not name.startswith(("classify.", "reader.embedding.")):
+            weight.lerp_(start.get_parameter(name).to(weight), share)
 
 
 @torch.no_grad()

@@ -30,26 +30,26 @@ BASE = FoodMapRecipe(variant="dinov2-small", tune_backbone=True, epochs=25, batc
 REFINED = FoodMapRecipe(
     tune_backbone=True, epochs=4, batch=4, accumulate=4, learning_rate=2.5e-4, backbone_rate=2.5e-5, blend=0.45
 )
-THINGS_REFUSED = 0.99
+THINGS_REFUSED = {"starter": 1.0, "starter-large": 0.99}
 SEEN = (
     "The only food that it has seen weighed is some 500 cafeteria plates. Its other 6,400 photos, most of them from "
     "Swiss food diaries, have a multimodal model's estimates as their labels."
 )
 
 
-def set_threshold(checkpoint: Checkpoint, data: Path) -> None:
+def set_threshold(checkpoint: Checkpoint, data: Path, refused: float) -> None:
     """On every second photo of things. The others are left for measuring."""
     assert isinstance(checkpoint.model, FoodMap)
     things = [Sample(photo=photo, ref=photo.name) for photo in find_photos(data / "photos" / "things")[::2]]
     scores = answer_samples(checkpoint, things)[REFUSAL]
-    checkpoint.model.confidence.threshold += float(np.quantile(scores, 1 - THINGS_REFUSED))
+    checkpoint.model.confidence.threshold += float(np.quantile(scores, 1 - refused))
 
 
 def install(run: Path, name: str, data: Path) -> None:
     checkpoint = load_checkpoint(run)
     note(f"{name}, PMAE on validation: {checkpoint.card.error['val'].pmae}")
     checkpoint.accelerate()
-    set_threshold(checkpoint, data)
+    set_threshold(checkpoint, data, THINGS_REFUSED[name])
     checkpoint.card.limits.insert(0, SEEN)
     save_checkpoint(checkpoint, STARTERS[name])
 

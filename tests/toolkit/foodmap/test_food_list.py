@@ -104,6 +104,13 @@ def test_doubt_gives_a_broader_name(photo, chances, name):
     assert food.name == name and set(food.alternatives) & set(chances) and name not in food.alternatives
 
 
+def test_a_users_own_dish_is_offered_for_a_food_of_its_family(photo):
+    known = [replace(food, added=food.name == "paella") for food in CARD.vocabulary]
+    places = [(LEFT, 180, {"white rice": 0.7, "couscous": 0.2, "bulgur": 0.099, "paella": 0.001}), LUNCH[1]]
+    rice, broccoli = next(predict(photo, Painted(places, CARD.model_copy(update={"vocabulary": known})))).foods
+    assert rice.alternatives == ["paella", "couscous", "bulgur"] and broccoli.alternatives[0] != "paella"
+
+
 def test_a_crumb_is_not_listed_but_a_little_butter_is(photo):
     coffee = (LEFT, 300, {"black coffee": 1})
     crumb, butter = (answer(photo, [coffee, (CORNER, 6, {name: 1})]) for name in ("lettuce", "butter"))

@@ -44,6 +44,7 @@ class FoodLister:
         self.names = Names(card.vocabulary)
         self.nutrients = table.nutrients if table else list(NUTRIENTS)
         self._families, self._family_of = np.unique([food.broader for food in card.vocabulary], return_inverse=True)
+        self._added = np.array([food.added for food in card.vocabulary])
         entries = ((table and table.by_code(food.fndds_code), food) for food in card.vocabulary)
         known = [(entry.per_100g if entry else {}) | food.per_100g for entry, food in entries]
         self._per_gram = np.array([[each.get(name, np.nan) / 100 for name in self.nutrients] for each in known])
@@ -53,12 +54,16 @@ class FoodLister:
         grams, grid = self._grams(outputs)
         rows = choose(grams, self._per_gram[:, 0].astype(np.float32))
         shares = share_out(grams, rows)
+        names = [self._name(mix) for mix in shares.T @ grams]
+        titles = [name for name, _ in names]
+        firsts = [n for n, title in enumerate(titles) if titles.index(title) == n]
+        shares = shares @ (np.array(titles)[:, None] == np.array(titles)[firsts])  # those of one name are one food
         mixes = shares.T @ grams
         order = (-mixes.sum(1)).argsort(kind="stable")
         places = (shares * grams.sum(1, keepdims=True)).T.reshape(-1, *grid)
         foods = []
         for n in order:
-            food = self._describe(*self._name(mixes[n]), mixes[n], outputs)
+            food = self._describe(*names[firsts[n]], mixes[n], outputs)
             foods.append(replace(food, box=unfitted_box(_box_around(places[n]), photo, self.card.image_size)))
         return Listed(foods, shares.T[order].reshape(-1, *grid))
 
@@ -110,7 +115,10 @@ class FoodLister:
     def _describe(self, name: str, known: KnownFood | None, mix: Grams, outputs: Outputs) -> WeighedFood:
         """`mix` [V] is the food's grams by what they may be, and its nutrients are theirs."""
         mass = float(mix.sum())
-        rows = (-mix).argsort(kind="stable")[: ALTERNATIVES + 1]
+        ranked = (-mix).argsort(kind="stable")
+        # The network seldom picks a dish that it never trained on, so a user's own is offered wherever its family is.
+        own = ranked[(self._added & (self._family_of == np.bincount(self._family_of, mix).argmax()))[ranked]]
+        rows = dict.fromkeys([*own[:1], *ranked[: ALTERNATIVES + 1]])
         # A user's own dish has only some nutrients. For the others, it counts as the rest of the mix does.
         listed = mix @ ~np.isnan(self._per_gram)
         amounts = mix @ np.nan_to_num(self._per_gram) * mass / listed.clip(1e-12)

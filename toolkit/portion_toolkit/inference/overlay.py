@@ -49,21 +49,21 @@ def write_ownership(
         fullness = maps.max(0) / maps.max((1, 2)).clip(grams.max() / 5 + 1e-3)[owners]
         cover = Image.fromarray((110 * (5 * fullness - 0.5).clip(0, 1)).astype("B"))
         image = Image.composite(Image.fromarray(palette[owners]), image, cover)
-        for food, colour, place in zip(foods, colours, maps, strict=True):
+        for food, place in zip(foods, maps, strict=True):
             if food.mass_g:
-                _label(image, food.name, colour, place)
+                _label(image, food.name, place)
     captions = [", ".join(filter(None, [f"{food.name}: {food.mass_g:.0f} g", food.serving])) for food in foods]
     _save(image, list(zip(captions, colours, strict=True)), path)
 
 
-def _label(image: Image.Image, name: str, colour: str, grams: np.ndarray) -> None:
+def _label(image: Image.Image, name: str, grams: np.ndarray) -> None:
     """On the food, as near its middle as can be, and inside the picture."""
     ys, xs = np.nonzero(grams >= 0.7 * grams.max())
     nearest = ((xs - xs.mean()) ** 2 + (ys - ys.mean()) ** 2).argmin()
     draw = ImageDraw.Draw(image)
     half = draw.textlength(name, font_size=_FONT) / 2 + _MARGIN
     at = np.clip([xs[nearest], ys[nearest]], [half, _LINE], [image.width - half, image.height - _LINE])
-    draw.text(tuple(at), name, colour, anchor="mm", font_size=_FONT, stroke_width=3, stroke_fill="black")
+    draw.text(tuple(at), name, "white", anchor="mm", font_size=_FONT, stroke_width=3, stroke_fill="black")
 
 
 def _backdrop(photo: Path) -> Image.Image:

@@ -22,6 +22,9 @@ _LEARNT = 0.7  # the weight of the labels' opinion on which food it is, beside t
 _LIKENESS = 75.0  # and of that one's cosines
 _FAVOUR = 2.0  # what the logit of a dish that a user added gains
 
+# It passes the gate, but a browser rounds otherwise than a phone does, and their answers then differ by up to 6%.
+_ONNX_INT8 = ("onnx", "int8")
+
 
 class Architecture(BaseModel):
     variant: str
@@ -151,7 +154,7 @@ class FoodMap(Model):
             body=("backbone", "neck") if self.shape.layers else ("backbone",),
             scheme="dynamic" if self.shape.tuned else "weights",
             spared=("backbone.net.patch_embed.proj",),
-            known_failures=VIT_FAILURES,
+            known_failures=(*VIT_FAILURES, _ONNX_INT8),
         )
 
     def stored_tensors(self) -> dict[str, Tensor]:

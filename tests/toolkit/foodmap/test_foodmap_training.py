@@ -92,7 +92,7 @@ def test_fine_tuning_learns_and_accepts_new_photos_of_its_kind(starter, fine_tun
 
 
 def test_fine_tuning_gains_the_classes_and_the_volume_that_are_labelled(frozen, data, tmp_path):
-    recipe = replace(FROZEN, epochs=45, learning_rate=3e-3)
+    recipe = replace(FROZEN, epochs=45, views=8, learning_rate=3e-3)
     card = train(only(data, "mass_g", "volume_ml", "food"), tmp_path, init=frozen, recipe=recipe)
     before, after = ({port.name for port in each.outputs} for each in (open_model(frozen).card, card))
     assert before < after and after - before == {"volume_ml", "volume_ml_low", "volume_ml_high", "class_scores"}

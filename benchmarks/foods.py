@@ -5,7 +5,7 @@ DATA, SHEETS and MODEL are as for starter.py.
 
 import argparse
 import csv
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +55,7 @@ def answers(model: Estimator, samples: list[Sample]) -> Iterator[Answer]:
 def dishes(lister: FoodLister, photos: Iterator[Answer], sheet: Path) -> None:
     with sheet.open(encoding="utf-8", newline="") as file:
         ordered = {Path(line["photo"]).name: line["ordered"] for line in csv.DictReader(file)}
-    counts: Counter[tuple[str, bool, bool]] = Counter()
+    counts: Counter[tuple[str, int, int]] = Counter()
     for sample, outputs, size in photos:
         found = {food.broader for food in lister.found(outputs, size).foods}
         for dish, (words, families) in DISHES.items():
@@ -98,19 +98,19 @@ def partner(lister: FoodLister, label: Food, foods: list[WeighedFood]) -> tuple[
 
 def untold(lister: FoodLister, title: str, photos: list[Answer]) -> None:
     """A listed food is scored against the sum of the labelled foods that it stands for."""
-    grams: Counter[str] = Counter()
+    grams: dict[str, float] = defaultdict(float)
     pairs = []
     for sample, outputs, size in photos:
         foods = lister.found(outputs, size).foods
-        paired: Counter[int] = Counter()
+        paired: dict[int, float] = defaultdict(float)
         for label in sample.foods:
             how, found = partner(lister, label, foods)
-            grams[how] += label.mass_g
+            grams[how] += label.mass_g or 0
             if found is not None:
-                paired[found] += label.mass_g
-        pairs += [(mass, foods[n].mass_g, *foods[n].interval) for n, mass in paired.items()]
+                paired[found] += label.mass_g or 0
+        pairs += [(mass, foods[n].mass_g, *(foods[n].interval or ())) for n, mass in paired.items()]
     label, estimate, low, high = np.transpose(pairs)
-    shares = np.cumsum([100 * grams[how] / grams.total() for how in ("first", "alternative", "family")])
+    shares = np.cumsum([100 * grams[how] / sum(grams.values()) for how in ("first", "alternative", "family")])
     row(
         f"{title}, told nothing",
         "grams named first {:.0f}, or as an alternative {:.0f}, or by family {:.0f}".format(*shares),
@@ -126,7 +126,9 @@ def told(lister: FoodLister, title: str, photos: list[Answer]) -> None:
     for n, (sample, outputs, size) in enumerate(photos):
         labels = [replace(food, box=None) for food in visible_foods(sample)]
         foods = lister.told(outputs, size, labels).foods
-        pairs += [(a.mass_g, b.mass_g, *b.interval, len(labels)) for a, b in zip(labels, foods, strict=True)]
+        pairs += [
+            (a.mass_g or 0, b.mass_g, *(b.interval or ()), len(labels)) for a, b in zip(labels, foods, strict=True)
+        ]
         extra = lister.told(outputs, size, [*labels, Food(name=ABSENT[n % len(ABSENT)])]).foods[-1]
         absent += [] if extra.broader in {food.broader for food in foods} else [extra.mass_g]
     label, estimate, low, high, count = np.transpose(pairs)

@@ -63,7 +63,8 @@ class FoodLister:
         places = (shares * grams.sum(1, keepdims=True)).T.reshape(-1, *grid)
         foods = []
         for n in order:
-            food = self._describe(*names[firsts[n]], mixes[n], outputs)
+            name, known = names[firsts[int(n)]]
+            food = self._describe(name, known, mixes[n], outputs)
             foods.append(replace(food, box=unfitted_box(_box_around(places[n]), photo, self.card.image_size)))
         return Listed(foods, shares.T[order].reshape(-1, *grid))
 

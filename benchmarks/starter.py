@@ -18,6 +18,7 @@ from portion_export import open_model
 from portion_toolkit.artifact.card import MASS_MAP, REFUSAL, Card, bounds
 from portion_toolkit.data import Sample, read_dataset
 from portion_toolkit.data.splits import unseen
+from portion_toolkit.food import KCAL_PER_G
 from portion_toolkit.inference.estimator import Estimator, Outputs, answer_samples, answer_with_widths
 from portion_toolkit.inference.metrics import score
 from portion_toolkit.io.photo import find_photos, fit, load_upright
@@ -27,7 +28,6 @@ SHOWN = ("energy_kcal", "mass_g", "carb_g")
 ZOOMS = (0.6, 0.75, 1.33, 1.5)
 IN_FRAME = 0.95  # of a photo's grams, for it to be zoomed in on
 NO_ENERGY = {"water", "sparkling water", "tea", "green tea", "herbal tea", "black coffee", "espresso"}
-KCAL_PER_G = {"fat_g": 9, "carb_g": 4, "protein_g": 4}
 SCREEN = (1170, 2532)
 MEALS = 60  # of each set, for the checks that answer a photo several times
 

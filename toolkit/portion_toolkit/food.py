@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1, as fractions of the upright photo
 NUTRIENTS = ("energy_kcal", "fat_g", "carb_g", "protein_g")
+KCAL_PER_G = {"fat_g": 9, "carb_g": 4, "protein_g": 4}
 _QUARTERS = ("", "1/4", "1/2", "3/4")
 
 

@@ -8,7 +8,7 @@ from portion_toolkit.data.sheets import workbook
 from portion_toolkit.data.sheets.numerals import readings
 from portion_toolkit.data.sheets.text import SEPARATORS, csv_rows, read_text
 from portion_toolkit.errors import InputError, listed
-from portion_toolkit.food import NUTRIENTS, KnownFood, Serving
+from portion_toolkit.food import KCAL_PER_G, NUTRIENTS, KnownFood, Serving
 from portion_toolkit.io.console import note
 from portion_toolkit.meals.naming import Names, plain_name
 from portion_toolkit.meals.nutrients import Table
@@ -17,7 +17,6 @@ from portion_toolkit.meals.queries import checked_name
 MOST_NAMES = 10_000
 COLUMNS = ("name", *NUTRIENTS, "serving", "serving_g")
 _MOST = {"energy_kcal": 902, "fat_g": 100, "carb_g": 100, "protein_g": 100, "serving_g": 5000}
-_KCAL_PER_G = {"fat_g": 9, "carb_g": 4, "protein_g": 4}
 
 Rows = Iterable[tuple[int, Sequence[object]]]
 
@@ -92,7 +91,7 @@ def _with_numbers(food: KnownFood, dish: Dish) -> KnownFood:
     if not (given := dish.per_100g):
         return food
     amounts = food.per_100g | given
-    missing = _KCAL_PER_G.keys() - given.keys()
+    missing = KCAL_PER_G.keys() - given.keys()
     if "energy_kcal" not in given:
         amounts["energy_kcal"] = _energy(amounts)
     elif usual := _energy({name: amounts[name] for name in missing}):
@@ -102,7 +101,7 @@ def _with_numbers(food: KnownFood, dish: Dish) -> KnownFood:
 
 
 def _energy(amounts: dict[str, float]) -> float:
-    return sum(kcal * amounts.get(name, 0) for name, kcal in _KCAL_PER_G.items())
+    return sum(kcal * amounts.get(name, 0) for name, kcal in KCAL_PER_G.items())
 
 
 def _rows(path: Path) -> Rows:
@@ -128,7 +127,7 @@ def _dish(header: list[str], cells: Sequence[object]) -> Dish:
         raise ValueError(f"it has {len(cells)} cells under {len(header)} columns")
     row = {title: cell for title, cell in zip(header, cells, strict=False) if cell != ""}
     numbers = {title: _number(title, row[title]) for title in _MOST if title in row}
-    if sum(numbers.get(name, 0) for name in _KCAL_PER_G) > 101:
+    if sum(numbers.get(name, 0) for name in KCAL_PER_G) > 101:
         raise ValueError("its macronutrients weigh more than 100 g: give nutrients per 100 g")
     if _energy(numbers) > 1.5 * numbers.get("energy_kcal", float("inf")) + 20:
         raise ValueError("its macronutrients hold far more than its energy_kcal: give all of them per 100 g")

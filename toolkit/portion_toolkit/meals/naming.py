@@ -21,7 +21,8 @@ class Names:
 
     def find(self, name: str) -> int | None:
         """The row of the food that has this name or alias, whatever its case, number and spelling."""
-        return self._rows.get(plain_name(name), self._by_words.get(words.name_words(name)))
+        row = self._rows.get(plain_name(name))
+        return self._by_words.get(words.name_words(name)) if row is None else row
 
     def nearest(self, name: str) -> int | None:
         """Or else of the one that it names with more words, as "sliced ripe banana" does a banana."""
